@@ -1,0 +1,29 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+
+.PHONY: reproduce test lint benchmark
+
+reproduce: $(VENV)/ready
+	$(BIN)/tfq-qcnn reproduce --out results
+
+test: $(VENV)/ready
+	$(BIN)/pytest -q -n 2 $(ARGS)
+
+lint: $(VENV)/ready
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+benchmark: $(VENV)/ready .venv-peers/ready
+	$(BIN)/python -m benchmarks --peers .venv-peers/bin/python $(ARGS)
+
+$(VENV)/ready: setup.cfg
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --editable '.[test]'
+	touch $@
+
+.venv-peers/ready: benchmarks/requirements.txt
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/pip install --quiet --requirement $<
+	touch $@

@@ -1,0 +1,168 @@
+"""Lowers any unitary circuit to two kinds of step, which are all that an engine has to know."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+import cirq
+import numpy as np
+import sympy
+
+from tfq_qcnn.circuits.expressions import check_expression
+
+POWERS: tuple[type[cirq.EigenGate], ...] = (
+    cirq.XPowGate,
+    cirq.YPowGate,
+    cirq.ZPowGate,
+    cirq.HPowGate,
+    cirq.XXPowGate,
+    cirq.YYPowGate,
+    cirq.ZZPowGate,
+    cirq.CZPowGate,
+    cirq.CXPowGate,
+    cirq.SwapPowGate,
+    cirq.ISwapPowGate,
+)
+WIDEST = 3
+
+
+@dataclass(frozen=True)
+class Rotation:
+    """One of `POWERS` to a symbolic exponent, applied where `controls` hold `control_values`."""
+
+    family: type[cirq.EigenGate]
+    exponent: sympy.Expr
+    global_shift: float
+    targets: tuple[cirq.Qid, ...]
+    controls: tuple[cirq.Qid, ...] = ()
+    control_values: tuple[int, ...] = ()
+
+    @property
+    def qubits(self) -> tuple[cirq.Qid, ...]:
+        return self.controls + self.targets
+
+    def operation(self, exponent: cirq.TParamVal | None = None) -> cirq.Operation:
+        """The Cirq operation, with another exponent if one is given."""
+        exponent = self.exponent if exponent is None else exponent
+        bare = self.family(exponent=exponent, global_shift=self.global_shift).on(*self.targets)
+        if not self.controls:
+            return bare
+        return cirq.ControlledOperation(self.controls, bare, self.control_values)
+
+
+Step = Rotation | cirq.Operation
+"""A rotation or a fixed unitary on at most `WIDEST` qubits, or else a noise channel."""
+
+
+def lower(operations: Iterable[cirq.Operation], *, channels: bool = False) -> list[Step]:
+    """Steps that act as `operations` do, up to a global phase. Noise passes if `channels`."""
+    steps: list[Step] = []
+    for operation in operations:
+        try:
+            steps += [operation.untagged] if channels and is_noise(operation) else _lower(operation)
+        except NotImplementedError:
+            raise ValueError(_refusal(operation)) from None
+    return steps
+
+
+def is_noise(operation: cirq.Operation) -> bool:
+    """Whether the operation is a channel that is neither unitary nor a measurement."""
+    if operation.gate is None or cirq.is_measurement(operation) or cirq.has_unitary(operation):
+        return False
+    return not cirq.is_parameterized(operation) and cirq.has_kraus(operation)
+
+
+def as_operation(step: Step) -> cirq.Operation:
+    """The step as Cirq writes it."""
+    return step.operation() if isinstance(step, Rotation) else step
+
+
+def light_cone(steps: list[Step], measured: Iterable[cirq.Qid]) -> list[Step]:
+    """The steps that can change what `measured` read."""
+    reached, kept = set(measured), []
+    for step in reversed(steps):
+        if not reached.isdisjoint(step.qubits):
+            reached.update(step.qubits)
+            kept.append(step)
+    return kept[::-1]
+
+
+def symbols_of(circuit: cirq.AbstractCircuit) -> tuple[sympy.Symbol, ...]:
+    """The circuit's symbols in natural order, so that `t2` comes before `t10`."""
+
+    def natural(name: str) -> tuple[list[str | int], str]:
+        parts = re.split(r"([0-9]+)", name)
+        return [int(part) if index % 2 else part for index, part in enumerate(parts)], name
+
+    return tuple(map(sympy.Symbol, sorted(cirq.parameter_names(circuit), key=natural)))
+
+
+def _refusal(operation: cirq.Operation) -> str:
+    if cirq.is_measurement(operation) or cirq.control_keys(operation):
+        advice = "Remove it: the layer itself measures the attention and target qubits."
+    elif is_noise(operation):
+        advice = "Take noise channels out of the circuit, and pass them as noise=."
+    else:
+        advice = "Write it with Cirq's power gates, rotations and matrix gates."
+    return f"Expected a circuit of unitary gates, but cannot run {operation}. {advice}"
+
+
+def _lower(operation: cirq.Operation) -> Iterator[Step]:
+    operation = operation.untagged
+    gate, qubits = operation.gate, operation.qubits
+    if not qubits or isinstance(gate, (cirq.IdentityGate, cirq.WaitGate)):
+        return
+    if isinstance(gate, POWERS) and isinstance(gate.exponent, sympy.Expr):
+        check_expression(gate.exponent)
+        family = next(family for family in POWERS if isinstance(gate, family))
+        rotation = Rotation(family, gate.exponent, gate.global_shift, qubits)
+        yield rotation.operation(float(gate.exponent)) if gate.exponent.is_number else rotation
+    elif cirq.is_measurement(operation) or cirq.control_keys(operation):
+        raise NotImplementedError
+    elif len(qubits) <= WIDEST and cirq.has_unitary(operation):
+        yield operation
+    elif len(qubits) <= WIDEST and isinstance(gate, cirq.ControlledGate):
+        yield from _controlled(gate, qubits)
+    else:
+        parts = cirq.decompose_once(operation, default=None)
+        for part in _from_spectrum(operation) if parts is None else parts:
+            yield from _lower(part)
+
+
+def _controlled(gate: cirq.ControlledGate, qubits: tuple[cirq.Qid, ...]) -> Iterator[Step]:
+    controls, targets = qubits[: gate.num_controls()], qubits[gate.num_controls() :]
+    inner = gate.sub_gate.on(*targets)
+    steps = lower([inner])
+    if not isinstance(gate.sub_gate, POWERS):
+        # Decompositions may drop a global phase, which a control would expose.
+        rebuilt = cirq.Circuit(map(as_operation, steps))
+        point = {symbol: 0.3 + 0.17 * i for i, symbol in enumerate(cirq.parameter_symbols(inner))}
+        unitary = cirq.resolve_parameters(rebuilt, point).unitary(targets)
+        if not np.allclose(unitary, cirq.unitary(cirq.resolve_parameters(inner, point))):
+            raise NotImplementedError
+    for values in gate.control_values.expand():
+        for step in steps:
+            if isinstance(step, Rotation):
+                yield replace(
+                    step,
+                    controls=controls + step.controls,
+                    control_values=values + step.control_values,
+                )
+            else:
+                yield cirq.ControlledOperation(controls, step, values)
+
+
+def _from_spectrum(operation: cirq.Operation) -> Iterator[cirq.Operation]:
+    """A power gate of the user's own, as one phase for each vector of its eigenbasis."""
+    gate, qubits = operation.gate, operation.qubits
+    if not isinstance(gate, cirq.EigenGate) or len(qubits) > WIDEST:
+        raise NotImplementedError
+    generator = sum((turns + gate.global_shift) * part for turns, part in gate._eigen_components())
+    turns, basis = np.linalg.eigh(generator)
+    yield cirq.MatrixGate(basis.conj().T).on(*qubits)
+    for index, value in enumerate(turns):
+        *values, last = cirq.big_endian_int_to_bits(index, bit_count=len(qubits))
+        sign = 1 if last else -1
+        phase = cirq.ZPowGate(exponent=sign * value * gate.exponent, global_shift=last - 1)
+        yield phase.on(qubits[-1]).controlled_by(*qubits[:-1], control_values=values)
+    yield cirq.MatrixGate(basis).on(*qubits)

@@ -1,0 +1,59 @@
+"""The qubits that are read, and the projectors whose expectations fill the table."""
+
+import itertools
+import math
+from collections.abc import Sequence
+
+import cirq
+import numpy as np
+from numpy.typing import NDArray
+
+from tfq_qcnn.circuits.layout import chain
+
+EMPTY = 1e-6
+"""A channel less probable than this is rounding error in single precision, and counts as empty."""
+KEY = "table"
+"""The key of the one measurement: the attention qubits, then the target qubits."""
+
+
+def check_readout(
+    attention_qubits: Sequence[cirq.Qid],
+    target_qubits: Sequence[cirq.Qid],
+    qubits: Sequence[cirq.Qid],
+) -> None:
+    """Refuses attention and target qubits that overlap, or that are not among `qubits`."""
+    if not target_qubits:
+        raise ValueError("Expected at least one target qubit, but got none.")
+    for role, listed in (("attention", attention_qubits), ("target", target_qubits)):
+        for qubit in chain(listed):
+            if qubit not in qubits:
+                raise ValueError(
+                    f"Expected {role} qubits that are in the circuit, but {qubit!r} is not. "
+                    "If it is idle, list it in qubits=."
+                )
+    for qubit in set(attention_qubits) & set(target_qubits):
+        raise ValueError(
+            f"Expected attention and target qubits not to overlap, but {qubit} is both."
+        )
+
+
+def projectors(
+    attention_qubits: Sequence[cirq.Qid], target_qubits: Sequence[cirq.Qid]
+) -> list[cirq.PauliSum]:
+    """The table's projectors, channel by channel, for a stock `tfq.layers.PQC`.
+
+    >>> a, t = cirq.LineQubit.range(2)
+    >>> len(projectors([a], [t]))
+    4
+    """
+    qubits = [*attention_qubits, *target_qubits]
+    check_readout(attention_qubits, target_qubits, qubits)
+    one = cirq.PauliSum.wrap(1)
+    halves = [[(one + sign * cirq.Z(qubit)) / 2 for sign in (1, -1)] for qubit in qubits]
+    return [math.prod(factors, start=one) for factors in itertools.product(*halves)]
+
+
+def frequencies(bits: NDArray[np.integer]) -> NDArray[np.float64]:
+    """How often each big-endian outcome came, among `bits` of shape `(shots, qubits)`."""
+    outcomes = bits.astype(int) @ (1 << np.arange(bits.shape[1])[::-1])
+    return np.bincount(outcomes, minlength=2 ** bits.shape[1]) / len(bits)

@@ -1,0 +1,77 @@
+"""Users' own states and labels, from memory or from NumPy files."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from tfq_qcnn.checks import check_choice, check_states
+from tfq_qcnn.circuits.preparation import is_circuit_list
+from tfq_qcnn.datasets.arrays import read_arrays
+from tfq_qcnn.datasets.examples import Examples
+from tfq_qcnn.files import PathLike
+from tfq_qcnn.labels import class_names, label_indices
+
+QUBIT_ORDERS = ("cirq", "qiskit")
+
+
+def from_states(
+    states: Any,
+    labels: ArrayLike | None = None,
+    *,
+    qubit_order: str = "cirq",
+    classes: Sequence[str] | None = None,
+) -> Examples:
+    """Checks your states and labels, and puts the amplitudes in Cirq's order.
+
+    Args:
+        states: Real or complex vectors `(count, 2**n_qubits)`, or a list of Cirq circuits.
+        labels: Integers from 0, one-hot rows, or names.
+        qubit_order: `"cirq"` if qubit 0 is the most significant bit, as in OpenFermion and
+            PennyLane, or `"qiskit"` if it is the least, as in Qulacs.
+        classes: The names of the classes, in order. By default, the labels' own, sorted.
+
+    >>> from_states([[0, 1, 0, 0]], ["up"], qubit_order="qiskit").states
+    array([[0, 0, 1, 0]])
+    """
+    check_choice("qubit_order", qubit_order, QUBIT_ORDERS)
+    if not is_circuit_list(states):
+        states = check_states(states)
+        if qubit_order == "qiskit":
+            n_qubits = states.shape[1].bit_length() - 1
+            states = states[:, np.arange(2**n_qubits).reshape([2] * n_qubits).T.ravel()]
+    if labels is None:
+        return Examples(states, classes=tuple(classes or ()))
+    names = class_names(labels) if classes is None else tuple(classes)
+    return Examples(states, label_indices(labels, names, len(states)), names)
+
+
+def read_states(
+    path: PathLike,
+    labels: PathLike | None = None,
+    *,
+    qubit_order: str,
+    classes: Sequence[str] | None = None,
+) -> Examples:
+    """`from_states` for files. A file does not tell its `qubit_order`, so you must.
+
+    Args:
+        path: An `.npy` file, or an `.npz` file with `states` and, if it has them, `labels`.
+        labels: A file of labels, if they are not in the first.
+        qubit_order: `"cirq"` or `"qiskit"`.
+        classes: The names of the classes, in order.
+    """
+    arrays = read_arrays(path)
+    known = arrays.get("labels") if labels is None else _pick(read_arrays(labels), "labels", labels)
+    return from_states(
+        _pick(arrays, "states", path), known, qubit_order=qubit_order, classes=classes
+    )
+
+
+def _pick(arrays: dict[str, NDArray[Any]], name: str, path: PathLike) -> NDArray[Any]:
+    if name not in arrays and len(arrays) != 1:
+        raise ValueError(
+            f"Expected an array named {name!r} in {path}, but it holds {list(arrays)}."
+        )
+    return arrays.get(name, next(iter(arrays.values())))

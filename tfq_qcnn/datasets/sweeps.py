@@ -1,0 +1,58 @@
+"""Labelled ground states along a line or over a grid of couplings."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from tfq_qcnn.checks import check_choice, check_memory
+from tfq_qcnn.datasets.examples import Examples
+from tfq_qcnn.physics import Family, families, ground_states
+
+
+def sweep(
+    family: str | Family,
+    n_qubits: int,
+    couplings: Mapping[str, ArrayLike] | ArrayLike,
+    *,
+    label: str | None = None,
+) -> Examples:
+    """Ground states of a family, labelled by its reference phases where it has them.
+
+    Args:
+        family: A name from `physics.FAMILIES`, or a `physics.Family`.
+        n_qubits: The number of sites.
+        couplings: A number or a list for each coupling by name, of which every combination is
+            taken, or else the points themselves, of shape `(points, terms)`.
+        label: The phase of all these points, in place of the reference.
+
+    >>> line = sweep("ising", 6, {"J": 1, "h": [0.2, 0.4, 2.0]})
+    >>> line.states.shape, line.labels, line.classes
+    ((3, 64), array([0, 0, 1]), ('ordered', 'paramagnetic'))
+    """
+    family = families.family(family)
+    points = grid(family, couplings) if isinstance(couplings, Mapping) else couplings
+    states = ground_states(family.operators(n_qubits), points, n_qubits).states
+    points = np.real(points).astype(float)
+    labels, classes = family.phase(points), family.phases
+    if label is not None:
+        classes = classes if label in classes else (label,)
+        labels = np.full(len(points), classes.index(label))
+    return Examples(states, labels if (labels >= 0).all() else None, classes, points, family)
+
+
+def grid(family: Family, values: Mapping[str, ArrayLike]) -> NDArray[Any]:
+    """Every combination of `values`, of shape `(points, terms)`, with the last coupling fastest."""
+    for name in values:
+        check_choice("coupling", name, family.terms)
+    for name in family.terms:
+        if name not in values:
+            raise ValueError(
+                f"Expected a value for each of {list(family.terms)}, but {name!r} has none."
+            )
+    axes = [np.ravel(values[name]) for name in family.terms]
+    count = math.prod(map(len, axes))
+    check_memory(f"A grid of {count:,} points", 64 * len(axes) * count, "Use fewer points.")
+    return np.stack(np.meshgrid(*axes, indexing="ij"), -1).reshape(-1, len(axes))

@@ -1,0 +1,49 @@
+"""The built-in tasks. All are computed, and nothing is downloaded."""
+
+import cirq
+import numpy as np
+
+from tfq_qcnn.checks import check_count
+from tfq_qcnn.circuits.layout import chain
+from tfq_qcnn.datasets.examples import Dataset, Examples
+from tfq_qcnn.datasets.sweeps import sweep
+
+
+def binary_phases(n_qubits: int = 9) -> Dataset:
+    """SPT or not, for the paper's Eq. 6: 40 points on a line to train, a 64 x 64 grid to test."""
+    line = {"g_zxz": 1, "g_x": 0.8, "g_xx": np.linspace(-1.6, 1.6, 40)}
+    plane = {"g_zxz": 1, "g_x": np.linspace(0, 1.6, 64), "g_xx": np.linspace(-1.6, 1.6, 64)}
+    # The larger part comes first, so that a size that cannot fit is refused at once.
+    test = sweep("cluster_xx", n_qubits, plane)
+    return Dataset(sweep("cluster_xx", n_qubits, line), test)
+
+
+def ternary_phases(n_qubits: int = 9) -> Dataset:
+    """The three phases of the paper's Eq. 7: 300 evenly spread points in each, split 70:30."""
+    # Rows of constant g_zz, as (g_zz, points). The points are the centres of equal cells, so none
+    # lies on a boundary.
+    lower = [((row + 0.5) / 10, 2 * round(19.75 - row / 2)) for row in range(20)]
+    upper = [(2 + (row + 0.5) / 12, 24 - row) for row in range(24)]
+    points = [
+        ((4 - g_zz) * (1 - share), (4 - g_zz) * share, g_zz)
+        for g_zz, count in lower + upper
+        for share in (np.arange(count) + 0.5) / count
+    ]
+    return Dataset(*sweep("cluster_zz", n_qubits, points).split(0.3))
+
+
+def excited_cluster_states(n_qubits: int = 8, *, rounds: int = 20, seed: int = 0) -> Dataset:
+    """The task of the TFQ QCNN tutorial: was a qubit of a cluster state turned by more than 90°?
+
+    The states are Cirq circuits: a cluster state on a ring, then one random X rotation. Each round
+    turns every qubit once. The first 70% are for training.
+    """
+    check_count("n_qubits", n_qubits, minimum=3)
+    check_count("rounds", rounds)
+    qubits = chain(n_qubits)
+    cluster = cirq.Circuit(cirq.H.on_each(qubits), map(cirq.CZ, qubits, qubits[1:] + qubits[:1]))
+    angles = np.random.RandomState(seed).uniform(-np.pi, np.pi, rounds * n_qubits)
+    circuits = [cluster + cirq.rx(angle)(qubit) for angle, qubit in zip(angles, qubits * rounds)]
+    examples = Examples(circuits, (abs(angles) > np.pi / 2).astype(int), ("calm", "excited"))
+    cut = int(0.7 * len(examples))
+    return Dataset(examples[:cut], examples[cut:])

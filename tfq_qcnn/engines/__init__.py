@@ -1,0 +1,1 @@
+"""Engines turn a circuit, its parameters and a batch of inputs into a table of probabilities."""

@@ -1,0 +1,94 @@
+"""Evaluates the SymPy expressions of all gates at once, in TensorFlow."""
+
+import functools
+import itertools
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import sympy
+import tensorflow as tf
+from numpy.typing import ArrayLike
+
+_FOLDS = {"Add": tf.add, "Mul": tf.multiply, "Max": tf.maximum, "Min": tf.minimum}
+
+
+class Angles:
+    """`scales * expressions` as a function of the parameter vector.
+
+    Expressions of one form, such as `a*b` and `c*d`, are evaluated together, and the usual
+    `number * symbol + number` costs no more than a look-up.
+    """
+
+    def __init__(
+        self,
+        expressions: Sequence[sympy.Expr],
+        symbols: Sequence[sympy.Symbol],
+        scales: ArrayLike = 1.0,
+    ) -> None:
+        self._index = {symbol.name: index for index, symbol in enumerate(symbols)}
+        offsets, slopes, cores = zip(*map(_affine, expressions)) if expressions else ((), (), ())
+        self._offsets = np.multiply(offsets, scales)
+        self._slopes = np.multiply(slopes, scales)
+        by_form = defaultdict(list)
+        for core in dict.fromkeys(cores):
+            if not core.is_Symbol:
+                by_form[_form(core)].append(core)
+        self._groups = list(by_form.values())
+        slots = dict(zip(itertools.chain(*self._groups), itertools.count(len(symbols))))
+        self._slots = np.array(
+            [self._index[core.name] if core.is_Symbol else slots[core] for core in cores], np.int32
+        )
+
+    def __call__(self, parameters: tf.Tensor) -> tf.Tensor:
+        groups = [self._evaluate(group, parameters) for group in self._groups]
+        values = tf.concat([parameters, *groups], 0) if groups else parameters
+        angles = take(values, self._slots) * self._slopes
+        return angles + self._offsets if self._offsets.any() else angles
+
+    def _evaluate(self, nodes: Sequence[sympy.Expr], parameters: tf.Tensor) -> tf.Tensor:
+        first = nodes[0]
+        if first.is_Symbol:
+            return take(parameters, [self._index[node.name] for node in nodes])
+        if first.is_number:
+            return tf.constant([float(node) for node in nodes], parameters.dtype)
+        arguments = [self._evaluate(same, parameters) for same in zip(*(n.args for n in nodes))]
+        name = first.func.__name__
+        if name in _FOLDS:
+            return functools.reduce(_FOLDS[name], arguments)
+        return getattr(tf.math, name.lower())(*arguments)
+
+
+def take(values: tf.Tensor, indices: ArrayLike) -> tf.Tensor:
+    """`values[indices]`, with a dense gradient: optimisers mishandle repeats in a sparse one."""
+
+    @tf.custom_gradient
+    def gather(values: tf.Tensor) -> tuple[tf.Tensor, Any]:
+        where = tf.constant(indices, tf.int32)
+        size = values.shape[0]
+        return tf.gather(values, where), lambda g: tf.math.unsorted_segment_sum(g, where, size)
+
+    return gather(values)
+
+
+def _affine(expression: sympy.Expr) -> tuple[float, float, sympy.Expr]:
+    """`(offset, slope, core)` such that `expression == offset + slope * core`."""
+    if expression.is_Symbol or expression.is_number:
+        return 0.0, 1.0, expression
+    for join in (sympy.Add, sympy.Mul):
+        if expression.func is join:
+            numbers = [float(part) for part in expression.args if part.is_number]
+            rest = [part for part in expression.args if not part.is_number]
+            if len(rest) == 1:
+                offset, slope, core = _affine(rest[0])
+                if join is sympy.Add:
+                    return offset + sum(numbers), slope, core
+                return offset * np.prod(numbers), slope * np.prod(numbers), core
+    return 0.0, 1.0, expression
+
+
+def _form(node: sympy.Expr) -> tuple[Any, ...]:
+    if node.is_Symbol or node.is_number:
+        return (node.is_Symbol,)
+    return (node.func, *map(_form, node.args))

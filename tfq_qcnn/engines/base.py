@@ -1,0 +1,46 @@
+"""What every engine is given, and what it must do."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import cirq
+import sympy
+import tensorflow as tf
+
+from tfq_qcnn.circuits.elementary import Rotation, Step
+from tfq_qcnn.engines.angles import Angles
+
+
+@dataclass(frozen=True)
+class Program:
+    """A lowered circuit, the order of its qubits and symbols, and the qubits that are read."""
+
+    steps: Sequence[Step]
+    qubits: Sequence[cirq.Qid]
+    symbols: Sequence[sympy.Symbol]
+    measured: Sequence[cirq.Qid]
+
+    @property
+    def rotations(self) -> list[Rotation]:
+        return [step for step in self.steps if isinstance(step, Rotation)]
+
+    def separated(self) -> tuple[list[Step], list[sympy.Symbol], Angles]:
+        """The steps with a fresh symbol for each rotation, those symbols, and their values."""
+        exponents = [rotation.exponent for rotation in self.rotations]
+        symbols = [sympy.Symbol(f"gate{index}") for index in range(len(exponents))]
+        fresh = iter(symbols)
+        steps = [
+            replace(s, exponent=next(fresh)) if isinstance(s, Rotation) else s for s in self.steps
+        ]
+        return steps, symbols, Angles(exponents, self.symbols)
+
+
+class Engine(Protocol):
+    """Turns inputs and parameters into the probabilities of the measured qubits."""
+
+    def __init__(self, program: Program) -> None:
+        """Refuses a program that the engine cannot run, or that cannot fit in memory."""
+
+    def __call__(self, inputs: tf.Tensor, parameters: tf.Tensor) -> tf.Tensor:
+        """Returns `[batch, 2**len(measured)]`, big-endian, and differentiable."""

@@ -1,0 +1,49 @@
+"""What measuring does to exact probabilities: readout error, and a finite number of shots."""
+
+import numpy as np
+import tensorflow as tf
+
+MOST_DRAWN = 2000
+"""Up to this many shots are drawn one by one, which XLA can compile. More are drawn as counts."""
+
+
+def misread(table: tf.Tensor, errors: tuple[float, float]) -> tf.Tensor:
+    """Flips each measured bit of `[batch, 2**m]`: a 0 with chance `errors[0]`, a 1 with the other."""
+    size = table.shape[1]
+    confusion = np.array([[1 - errors[0], errors[0]], [errors[1], 1 - errors[1]]])
+    for _ in range(size.bit_length() - 1):
+        flipped = tf.matmul(tf.reshape(table, [-1, 2]), confusion)
+        table = tf.transpose(tf.reshape(flipped, [-1, size // 2, 2]), [0, 2, 1])
+    return tf.reshape(table, [-1, size])
+
+
+def sampled(table: tf.Tensor, shots: int, seed: tf.Tensor) -> tf.Tensor:
+    """The frequencies of one joint sample from each row, with the gradient of the row itself."""
+    exact = tf.stop_gradient(table)
+    safe = tf.where(tf.math.is_finite(exact), exact, tf.ones_like(exact))
+    counts = (_draw_shots if shots <= MOST_DRAWN else _draw_counts)(safe, shots, seed)
+    return tf.cast(counts, table.dtype) / shots + (table - exact)
+
+
+def _draw_shots(table: tf.Tensor, shots: int, seed: tf.Tensor) -> tf.Tensor:
+    batch, size = tf.shape(table)[0], table.shape[1]
+    edges = tf.cumsum(table, 1)
+    draws = tf.random.stateless_uniform([batch, shots], seed, dtype=table.dtype)
+    outcomes = tf.searchsorted(edges[:, :-1] / edges[:, -1:], draws, side="right")
+    cells = outcomes + tf.range(batch)[:, None] * size
+    counts = tf.math.unsorted_segment_sum(tf.ones_like(cells), cells, batch * size)
+    return tf.reshape(counts, [-1, size])
+
+
+def _draw_counts(table: tf.Tensor, shots: int, seed: tf.Tensor) -> tf.Tensor:
+    """Splits the shots between the two values of one qubit after another."""
+    size = table.shape[1]
+    table = tf.cast(table, tf.float64)
+    counts = tf.ones_like(table[:, 0]) * shots
+    for level in range(size.bit_length() - 1):
+        halves = tf.reduce_sum(tf.reshape(table, [-1, 2, size >> level + 1]), 2)
+        chance = tf.math.divide_no_nan(halves[:, 0], tf.reduce_sum(halves, 1))
+        key = tf.random.fold_in(seed, level)
+        zeros = tf.random.stateless_binomial(tf.shape(counts), key, counts, chance, tf.float64)
+        counts = tf.reshape(tf.stack([zeros, counts - zeros], 1), [-1])
+    return tf.reshape(counts, [-1, size])

@@ -1,0 +1,97 @@
+"""Chooses where each qubit's axis lies during each block, and moves axes there cheaply.
+
+A batch of states is a real tensor with one axis of size 2 for each qubit, one for the real and
+imaginary part, and one for the batch. A block's window comes last, so that applying it is one
+tall matrix product, and its controls come first, where they select among its matrices.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from tfq_qcnn.engines.vectors.blocks import Block, members
+
+BATCH, PART = -1, -2
+Axes = list[int]
+
+# TensorFlow transposes more axes than this element by element, ten times slower.
+_MAX_RANK = 8
+
+
+class Pass(NamedTuple):
+    """The axes `controls + rest + window_in` before a block, with `window_out` after it."""
+
+    cells: list[int]
+    controls: Axes
+    rest: Axes
+    window_in: Axes
+    window_out: Axes
+
+    @property
+    def before(self) -> Axes:
+        return self.controls + self.rest + self.window_in
+
+    @property
+    def after(self) -> Axes:
+        return self.controls + self.rest + self.window_out
+
+
+def arrange(blocks: Sequence[Block], n_qubits: int, width: int, measured: Axes) -> list[Pass]:
+    """Gives every block a window of exactly `width` qubits, and an order of axes."""
+    passes = []
+    axes = [BATCH, *range(n_qubits)]
+    for index, block in enumerate(blocks):
+        needed, read = members(block.window), members(block.controls)
+        spare = [axis for axis in read + axes[::-1] if axis >= 0 and axis not in needed]
+        inside = (needed + list(dict.fromkeys(spare)))[:width]
+        window = [axis for axis in axes if axis in inside]
+        controls = [axis for axis in axes if axis in read and axis not in inside]
+        rest = [axis for axis in axes if axis not in (*window, *controls, PART)]
+        # The matrix can reorder its window for free. Qubits that will move together are put
+        # side by side, which keeps later transposes low in rank.
+        later = blocks[index + 1 :]
+        if later:
+            leaving = sorted(window, key=lambda qubit: _next_use(qubit, later), reverse=True)
+        else:
+            rest.sort(key=lambda axis: axis != BATCH and axis not in measured)
+            leaving = [q for q in measured if q in window] + [
+                q for q in window if q not in measured
+            ]
+        entering = [*window, PART] if index else [PART, *window]
+        passes.append(Pass(block.cells, controls, rest, entering, [*leaving, PART]))
+        axes = passes[-1].after
+    return passes
+
+
+def _next_use(qubit: int, blocks: Sequence[Block]) -> float:
+    for index, block in enumerate(blocks):
+        if (block.window | block.controls) >> qubit & 1:
+            return index + (block.controls >> qubit & 1) / 2
+    return len(blocks)
+
+
+def move(tensor: tf.Tensor, source: Axes, target: Axes) -> tf.Tensor:
+    """Reorders the axes of `tensor`. Only the order of elements counts, not the shape."""
+    while source != target:
+        # Put as much of the target's tail in place as one transpose can.
+        tails = (target[start:] for start in range(len(target)))
+        steps = ([axis for axis in source if axis not in tail] + tail for tail in tails)
+        step = next(step for step in steps if len(_runs(source, step)) <= _MAX_RANK)
+        runs = _runs(source, step)
+        shape = [-1 if BATCH in run else 2 ** len(run) for run in runs]
+        order = sorted(range(len(runs)), key=lambda index: step.index(runs[index][0]))
+        tensor = tf.transpose(tf.reshape(tensor, shape), order)
+        source = step
+    return tensor
+
+
+def _runs(source: Axes, target: Axes) -> list[Axes]:
+    """Splits `source` into the longest runs of axes that are also neighbours in `target`."""
+    runs = [source[:1]]
+    for axis in source[1:]:
+        if target.index(axis) == target.index(runs[-1][-1]) + 1:
+            runs[-1].append(axis)
+        else:
+            runs.append([axis])
+    return runs

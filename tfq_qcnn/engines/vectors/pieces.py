@@ -1,0 +1,53 @@
+"""Runs a function of a batch piece by piece, so that memory holds the work of one piece."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+
+def in_pieces(
+    function: Callable[[tf.Tensor, Sequence[tf.Tensor]], tf.Tensor],
+    batch: tf.Tensor,
+    shared: Sequence[tf.Tensor],
+    largest: int,
+) -> tf.Tensor:
+    """`function(batch, shared)`, up to `largest` rows at a time. The gradient runs each piece again."""
+
+    @tf.custom_gradient
+    def run(batch: tf.Tensor, *shared: tf.Tensor) -> tuple[tf.Tensor, Any]:
+        length = tf.shape(batch)[0]
+        count = tf.maximum((length + largest - 1) // largest, 1)
+        size = (length + count - 1) // count
+        # XLA needs pieces of one shape, so the last repeats a row, which is then left out.
+        rows = tf.reshape(tf.range(count * size), [count, size])
+
+        def piece(rows: tf.Tensor) -> tf.Tensor:
+            return tf.gather(batch, tf.minimum(rows, length - 1))
+
+        def joined(pieces: tf.Tensor) -> tf.Tensor:
+            return tf.reshape(pieces, [-1, pieces.shape[-1]])[:length]
+
+        def backward(upstream: tf.Tensor) -> list[tf.Tensor]:
+            padded = tf.pad(upstream, [[0, count * size - length], [0, 0]])
+
+            def differentiate(rows: tf.Tensor) -> list[tf.Tensor]:
+                inputs = [piece(rows), *shared]
+                with tf.GradientTape() as tape:
+                    tape.watch(inputs)
+                    output = function(inputs[0], shared)
+                return tape.gradient(output, inputs, tf.gather(padded, rows))
+
+            dtypes = [tensor.dtype for tensor in (batch, *shared)]
+            own, *common = _map(differentiate, rows, dtypes)
+            return [joined(own), *(tf.reduce_sum(gradient, 0) for gradient in common)]
+
+        return joined(
+            _map(lambda rows: function(piece(rows), shared), rows, shared[0].dtype)
+        ), backward
+
+    return run(batch, *shared)
+
+
+def _map(function: Callable[[tf.Tensor], Any], rows: tf.Tensor, dtypes: Any) -> Any:
+    return tf.map_fn(function, rows, fn_output_signature=dtypes, parallel_iterations=1)

@@ -1,0 +1,40 @@
+"""Opens `.keras` files, whichever Keras wrote them."""
+
+import io
+import json
+import zipfile
+
+import h5py
+import tensorflow as tf
+
+from tfq_qcnn.files import PathLike
+from tfq_qcnn.models.classifier import Classifier
+
+
+def load_model(path: PathLike) -> tf.keras.Model:
+    """The model that `model.save("name.keras")` wrote. No code from the file is run.
+
+    A classifier also opens under the other Keras (3 or tf-keras), but must then be compiled anew.
+    """
+    try:
+        with zipfile.ZipFile(path) as archive:
+            stored, metadata = (
+                json.loads(archive.read(f"{n}.json")) for n in ("config", "metadata")
+            )
+            weights = archive.read("model.weights.h5")
+    except (zipfile.BadZipFile, KeyError, IsADirectoryError) as error:
+        raise ValueError(
+            f"Expected a .keras file, but cannot read {path} as one: {error}"
+        ) from None
+    same_keras = metadata["keras_version"].startswith("2.") != hasattr(tf.keras, "ops")
+    if same_keras or stored.get("registered_name") != tf.keras.utils.get_registered_name(
+        Classifier
+    ):
+        return tf.keras.models.load_model(path)
+    model = Classifier.from_config(stored["config"])
+    with h5py.File(io.BytesIO(weights)) as file:
+        by_class = {name.replace("_", ""): group["vars"] for name, group in file["layers"].items()}
+        for stage in model.layers[1:]:
+            values = by_class[type(stage).__name__.lower()]
+            stage.set_weights([values[str(index)][()] for index in range(len(values))])
+    return model

@@ -1,0 +1,128 @@
+"""Exact diagonalisation of a sweep, sector by sector."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import loky
+import numpy as np
+
+from tfq_qcnn.hadamard import walsh_hadamard
+from tfq_qcnn.physics.lanczos import Array, Hamiltonians, Lanczos
+from tfq_qcnn.physics.sectors import Pauli, PauliSum, Sector, sectors, symmetries
+
+TIE = 2e-11
+"""Energies closer than this count as equal, if the Hamiltonian's Pauli weights sum to 1."""
+NUDGE = 0.02
+"""Where to look for a degenerate point's neighbour, as a share of its largest coupling."""
+
+MAX_THREADS = 4
+
+_BATCH_ELEMENTS = 2**15
+_DENSE = 32
+
+
+class _Dense:
+    """What `Lanczos` does, for sectors so small that it would run out of directions."""
+
+    def __init__(self, hamiltonians: Hamiltonians, start: Array) -> None:
+        values, vectors = np.linalg.eigh(hamiltonians.dense())
+        self.energies = values[:, 0]
+        overlaps = np.einsum("pij,pi->pj", vectors.conj(), start) * (values < values[:, :1] + TIE)
+        self._vectors = np.einsum("pij,pj->pi", vectors, overlaps)
+
+    def vectors(self, points: Array) -> Array:
+        vectors = self._vectors[points]
+        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+
+def _lowest_in(sector: Sector, couplings: Array, start: Array, ceilings: Array) -> Lanczos | _Dense:
+    """Solves `couplings [points, terms]` in one sector, from `start [points or 1, 2**n]`."""
+    inside = start @ sector.isometry.conj() + np.zeros((len(couplings), 1), sector.dtype)
+    if sector.dimension <= _DENSE:
+        return _Dense(sector.hamiltonians(couplings), inside)
+    return Lanczos(sector.hamiltonians(couplings), np.ascontiguousarray(inside), ceilings)
+
+
+class ExactSolver:
+    """Ground states of `sum_j couplings[j] * terms[j]`, by the rule of `ground_states`."""
+
+    def __init__(self, terms: Sequence[PauliSum], n_qubits: int) -> None:
+        self._norms = np.array([sum(map(abs, term.values())) for term in terms], float)
+        # RandomState's stream is frozen, so this vector is the same in every NumPy.
+        reference = np.random.RandomState(0).standard_normal((1, 2**n_qubits))
+        # A Hadamard on every qubit swaps X and Z, and can leave far fewer strings that flip.
+        swapped = [
+            {
+                Pauli(p.z, p.x): weight * (-1) ** (p.x & p.z).bit_count()
+                for p, weight in term.items()
+            }
+            for term in terms
+        ]
+        self._swap = _flips(swapped) < _flips(terms)
+        self._start = self._change_basis(reference / np.linalg.norm(reference))
+        generators = symmetries({string for term in terms for string in term}, n_qubits)
+        if self._swap:
+            terms, generators = swapped, [Pauli(g.z, g.x) for g in generators]
+        self._sectors = sectors(terms, generators, n_qubits)
+        self._dtype = np.result_type(*(sector.dtype for sector in self._sectors))
+
+    def __call__(self, couplings: Array) -> tuple[Array, Array]:
+        """States `[points, 2**n]` and energies `[points]` for `couplings [points, terms]`."""
+        states = np.empty((len(couplings), self._start.size), self._dtype)
+        energies = np.empty(len(couplings))
+        size = max(_BATCH_ELEMENTS // self._sectors[0].dimension, 1)
+
+        def solve(first: int) -> None:
+            rows = slice(first, first + size)
+            states[rows], energies[rows] = self._solve(couplings[rows])
+
+        with ThreadPoolExecutor(min(loky.cpu_count(), MAX_THREADS)) as pool:
+            list(pool.map(solve, range(0, len(couplings), size)))
+        return states, energies
+
+    def _solve(self, couplings: Array) -> tuple[Array, Array]:
+        unit, scales = self._normalised(couplings)
+        states, energies, lowest = self._lowest(unit)
+        # A coupling of zero can add symmetries, and with them degeneracy inside a sector.
+        doubtful = np.flatnonzero((lowest.sum(axis=0) > 1) | (couplings == 0).any(axis=1))
+        if len(doubtful):
+            points = couplings[doubtful]
+            nearby, _ = self._normalised(points + NUDGE * abs(points).max(axis=1, keepdims=True))
+            neighbours, _, lowest_nearby = self._lowest(nearby)
+            for index, sector in enumerate(self._sectors):
+                chosen = (lowest_nearby.argmax(axis=0) == index) & lowest[index, doubtful]
+                at = doubtful[chosen]
+                if len(at):
+                    # The trace of the reference keeps the start from missing the ground space.
+                    starts = neighbours[chosen] + 1e-6 * self._start
+                    found = _lowest_in(sector, unit[at], starts, np.full(len(at), np.inf))
+                    states[at] = found.vectors(np.arange(len(at))) @ sector.isometry.T
+        overlaps = np.einsum("pi,i->p", states, self._start[0])
+        states /= np.where(overlaps == 0, 1, np.sign(overlaps))[:, None]
+        return self._change_basis(states), energies * scales
+
+    def _lowest(self, couplings: Array) -> tuple[Array, Array, Array]:
+        """States, energies, and which sectors reach those energies `[sectors, points]`."""
+        best = np.full(len(couplings), np.inf)
+        found = []
+        for sector in self._sectors:
+            found.append(_lowest_in(sector, couplings, self._start, best + TIE))
+            best = np.minimum(best, found[-1].energies)
+        lowest = np.array([one.energies for one in found]) < best + TIE
+        first = lowest.argmax(axis=0)
+        states = np.zeros((len(best), self._start.size), self._dtype)
+        for index in np.unique(first):
+            points = np.flatnonzero(first == index)
+            states[points] = found[index].vectors(points) @ self._sectors[index].isometry.T
+        return states, best, lowest
+
+    def _normalised(self, couplings: Array) -> tuple[Array, Array]:
+        scales = (abs(couplings) * self._norms).sum(axis=1)
+        return couplings / np.where(scales > 0, scales, 1)[:, None], scales
+
+    def _change_basis(self, states: Array) -> Array:
+        return walsh_hadamard(states) / np.sqrt(states.shape[1]) if self._swap else states
+
+
+def _flips(terms: Sequence[PauliSum]) -> int:
+    return len({string.x for term in terms for string in term} | {0})

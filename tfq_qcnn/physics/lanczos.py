@@ -1,0 +1,131 @@
+"""The Lanczos method on many Hamiltonians at once.
+
+Lanczos converges to the projection of its start onto the lowest eigenspace, which makes the
+result definite even where that space is degenerate. It keeps only the coefficients of its
+recurrence and replays it to form the vector, so memory holds a few vectors a point.
+"""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+from numpy.typing import NDArray
+from scipy.linalg.lapack import dstebz, dstein
+
+Array = NDArray[Any]
+
+TOLERANCE = 1e-11
+"""The residual at which to stop, for a Hamiltonian whose Pauli weights sum to 1."""
+
+_FIRST_CHECK, _CHECK_EVERY, _MAX_STEPS = 24, 12, 20_000
+# A Ritz value is above the lowest eigenvalue by less than this many residuals, unless the start
+# is that many times closer to the next eigenvector.
+_MARGIN = 1000
+
+
+class Hamiltonians:
+    """Matrices with one pattern of entries `data [points, rows, entries]`, joined block-diagonally."""
+
+    def __init__(self, data: Array, columns: Array) -> None:
+        self._data = data
+        size, width = data.shape[0] * data.shape[1], data.shape[2]
+        starts = np.arange(0, data.size + 1, width, dtype=np.int32)
+        parts = (data.ravel(), columns[: data.size], starts)
+        self._matrix = scipy.sparse.csr_array(parts, (size, size))
+
+    def select(self, points: Array) -> "Hamiltonians":
+        if len(points) == len(self._data):
+            return self
+        return Hamiltonians(self._data[points], self._matrix.indices)
+
+    def __matmul__(self, vectors: Array) -> Array:
+        return (self._matrix @ vectors.ravel()).reshape(vectors.shape)
+
+    def dense(self) -> Array:
+        count, size, _ = self._data.shape
+        return (self._matrix @ np.tile(np.eye(size), (count, 1))).reshape(count, size, size)
+
+
+class Lanczos:
+    """Lowest eigenvalues of `hamiltonians`, from the start vectors `[points, dimension]`."""
+
+    def __init__(self, hamiltonians: Hamiltonians, start: Array, ceilings: Array) -> None:
+        """Gives up on a point once its lowest eigenvalue is clearly above its ceiling."""
+        self._hamiltonians, self._start = hamiltonians, start / _norm(start)
+        self.energies = np.full(len(start), np.inf)
+        self._weights: dict[int, Array] = {}
+        self._coefficients: list[Array] = []
+
+        live = np.arange(len(start))
+        vector, previous, beta = self._start, self._start, np.zeros((len(start), 1))
+        for step in range(1, _MAX_STEPS):
+            ahead = hamiltonians @ vector
+            ahead -= beta * previous
+            alpha = _dot(vector, ahead)
+            ahead -= alpha * vector
+            beta = _norm(ahead)
+            self._coefficients.append(np.zeros((2, len(start), 1)))
+            self._coefficients[-1][:, live] = alpha, beta
+            due = step >= _FIRST_CHECK and step % _CHECK_EVERY == 0
+            checked = live if due else live[beta[:, 0] < TOLERANCE]
+            if len(checked):
+                going = np.flatnonzero(~np.isin(live, self._finished(checked, ceilings)))
+                if not len(going):
+                    return
+                hamiltonians = hamiltonians.select(going)
+                live, beta, vector, ahead = (part[going] for part in (live, beta, vector, ahead))
+            ahead *= 1 / beta
+            previous, vector = vector, ahead
+        raise RuntimeError(f"The eigensolver did not converge in {_MAX_STEPS} steps.")
+
+    def _finished(self, points: Array, ceilings: Array) -> list[int]:
+        alphas, betas = np.concatenate(self._coefficients, axis=2)
+        finished = []
+        for point in points.tolist():
+            energy, weights = _lowest(alphas[point], betas[point, :-1])
+            residual = abs(weights[-1]) * betas[point, -1]
+            if residual < TOLERANCE or energy - _MARGIN * residual > ceilings[point]:
+                self.energies[point], self._weights[point] = energy, weights
+                finished.append(point)
+        return finished
+
+    def vectors(self, points: Array) -> Array:
+        """The normalised eigenvectors `[len(points), dimension]`, by a replay."""
+        found = [self._weights[point] for point in points.tolist()]
+        weights = np.zeros((max(map(len, found)), len(found), 1))
+        for place, values in enumerate(found):
+            weights[: len(values), place, 0] = values
+        hamiltonians = self._hamiltonians.select(points)
+        vector = previous = self._start[points]
+        total, beta = weights[0] * vector, np.zeros((len(points), 1))
+        for weight, (alphas, betas) in zip(weights[1:], self._coefficients):
+            ahead = hamiltonians @ vector
+            ahead -= beta * previous
+            ahead -= alphas[points] * vector
+            beta = betas[points]
+            ahead *= np.divide(1, beta, out=np.zeros_like(beta), where=beta >= TOLERANCE)
+            previous, vector = vector, ahead
+            total += weight * vector
+        total /= _norm(total)
+        residuals = _norm(hamiltonians @ total - self.energies[points, None] * total)
+        if not (residuals < 100 * TOLERANCE).all():
+            raise RuntimeError("The eigensolver lost accuracy while forming a ground state.")
+        return total
+
+
+def _dot(left: Array, right: Array) -> Array:
+    # Unlike BLAS, einsum starts no threads beside ours, and sums in one order on any machine.
+    return np.einsum("ij,ij->i", left.conj(), right).real[:, None]
+
+
+def _norm(vectors: Array) -> Array:
+    return np.sqrt(_dot(vectors, vectors))
+
+
+def _lowest(diagonal: Array, beside: Array) -> tuple[float, Array]:
+    """The lowest eigenpair of a tridiagonal matrix, without the overhead of SciPy's wrapper."""
+    if len(diagonal) == 1:
+        return diagonal[0], np.ones(1)
+    _, values, blocks, splits, _ = dstebz(diagonal, beside, 2, 0, 0, 1, 1, 0, "B")
+    weights = dstein(diagonal, beside, values[:1], blocks, splits)[0][:, 0]
+    return values[0], -weights if weights[0] < 0 else weights

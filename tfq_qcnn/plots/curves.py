@@ -1,0 +1,72 @@
+"""Curves over epochs or settings, with their spread over seeds."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from numpy.typing import ArrayLike
+
+from tfq_qcnn.plots.style import axes, colours, literal
+
+
+def learning_curves(
+    losses: Mapping[str, ArrayLike],
+    *,
+    styles: Mapping[str, dict[str, Any]] | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Mean losses on a logarithmic scale, in a band of one standard deviation.
+
+    Args:
+        losses: Under each name, an array `(epochs,)` or `(seeds, epochs)`.
+        styles: Matplotlib line options under the same names.
+        ax: Where to draw.
+    """
+    ax = axes(ax)
+    for (name, runs), colour in zip(losses.items(), colours(len(losses))):
+        runs = np.atleast_2d(runs)
+        epochs, mean, spread = np.arange(1, runs.shape[1] + 1), runs.mean(axis=0), runs.std(axis=0)
+        style = {"color": colour, **(styles or {}).get(name, {})}
+        ax.plot(epochs, mean, label=literal(name), **style)
+        # A deviation larger than the mean would run off a logarithmic axis.
+        lower = np.maximum(mean - spread, runs.min(axis=0))
+        ax.fill_between(epochs, lower, mean + spread, color=style["color"], alpha=0.18, linewidth=0)
+    ax.set(xlabel="epoch", ylabel="loss", yscale="log")
+    ax.legend(frameon=False, fontsize="small")
+    return ax
+
+
+def against(
+    results: pd.DataFrame, x: str, y: str = "test_accuracy", *, ax: Axes | None = None
+) -> Axes:
+    """The mean of `y` against `x` for each head, in a band of one standard error.
+
+    Args:
+        results: A row a run, with the columns `head`, `n_attention`, `x` and `y`.
+        x: A column such as `"shots"` or `"n_qubits"`.
+        y: A column such as `"test_accuracy"` or `"test_loss"`.
+        ax: Where to draw.
+    """
+    ax = axes(ax)
+    groups = list(results.groupby(["head", "n_attention"], sort=False))
+    for ((head, n_attention), runs), colour in zip(groups, colours(len(groups))):
+        summary = runs.groupby(x)[y].agg(["mean", "sem"]).fillna(0)
+        ax.plot(
+            summary["mean"], "o-", color=colour, markersize=4, label=head_label(head, n_attention)
+        )
+        bounds = (summary["mean"] + sign * summary["sem"] for sign in (-1, 1))
+        ax.fill_between(summary.index, *bounds, color=colour, alpha=0.18, linewidth=0)
+    ax.set(xlabel=x.replace("_", " "), ylabel=y.replace("_", " "))
+    if x in ("shots", "learning_rate"):
+        ax.set_xscale("log")
+    ax.legend(frameon=False, fontsize="small")
+    return ax
+
+
+def head_label(head: str, n_attention: int) -> str:
+    """A head's name, with its attention qubits if they matter to it."""
+    if head in ("plain", "dense"):
+        return head
+    return f"{head}, {n_attention} qubit{'s' * (n_attention != 1)}"

@@ -1,0 +1,5 @@
+"""Whole jobs: problem files, studies over many runs, and the paper."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

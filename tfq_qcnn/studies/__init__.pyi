@@ -1,0 +1,2 @@
+from .paper import comparison as comparison
+from .paper import reproduce as reproduce

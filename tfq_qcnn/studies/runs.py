@@ -1,0 +1,119 @@
+"""One run of a study: its settings, its work, and its stored form."""
+
+import functools
+import hashlib
+import importlib.metadata
+import json
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import PositiveInt
+
+from tfq_qcnn import datasets
+from tfq_qcnn.datasets.arrays import read_arrays
+from tfq_qcnn.files import atomic, check_format
+from tfq_qcnn.studies.settings import Model, Share, Training
+
+FORMAT = 1
+
+_LIBRARIES = ("tfq-qcnn", "tensorflow", "keras", "cirq-core", "openfermion", "numpy", "scipy")
+
+
+class Run(Training, Model):
+    """Everything that decides a result.
+
+    Attributes:
+        spare_outcomes: Whether outcomes that are no class stay in the softmax, as in the paper.
+    """
+
+    task: Literal["binary", "ternary"] = "ternary"
+    n_qubits: PositiveInt = 9
+    spare_outcomes: bool = False
+    validation: Share = 0.0
+
+    @property
+    def name(self) -> str:
+        """A file name that any change of settings changes."""
+        digest = hashlib.sha256(json.dumps(self.model_dump(), sort_keys=True).encode()).hexdigest()
+        return f"{self.task}-{self.head}{self.n_attention}-seed{self.seed}-{digest[:12]}"
+
+
+@dataclass(frozen=True)
+class Result:
+    """What a run found.
+
+    Attributes:
+        record: Its settings, scores, losses by epoch and library versions.
+        predictions: Class probabilities for the task's `train`, `test` and `cut` examples.
+    """
+
+    record: dict[str, Any]
+    predictions: dict[str, np.ndarray]
+
+    def save(self, path: Path) -> None:
+        with atomic(path) as scratch:
+            np.savez_compressed(scratch, record=json.dumps(self.record), **self.predictions)
+
+    @classmethod
+    def load(cls, path: Path) -> "Result":
+        arrays = read_arrays(path)
+        record = json.loads(str(arrays.pop("record")))
+        check_format("a study's result", record["format"], FORMAT)
+        return cls(record, arrays)
+
+
+def task_examples(task: str, n_qubits: int) -> dict[str, datasets.Examples]:
+    """A task's `train` and `test` examples, and those of the paper's `cut` through its diagram."""
+    if task == "binary":
+        data = datasets.binary_phases(n_qubits)
+        line = {"g_zxz": 1, "g_x": 1.04, "g_xx": np.linspace(-1.6, 1.6, 129)}
+        cut = datasets.sweep("cluster_xx", n_qubits, line)
+    else:
+        data = datasets.ternary_phases(n_qubits)
+        cut = datasets.sweep(
+            "cluster_zz", n_qubits, [(3 - g_x, g_x, 1) for g_x in np.linspace(0, 3, 120)]
+        )
+    return {"train": data.train, "test": data.test, "cut": cut}
+
+
+def perform(run: Run, examples: dict[str, datasets.Examples]) -> tuple[Result, bytes]:
+    """Trains and scores one model. Returns the result and the `.keras` file."""
+    # Only the workers pay for importing TensorFlow.
+    from tfq_qcnn.models import qcnn_classifier
+    from tfq_qcnn.studies.fitting import fit, scores
+
+    start = time.perf_counter()
+    train, validation = examples["train"].split(run.validation, run.seed)
+    classes = list(train.classes)
+    while run.spare_outcomes and len(classes) & len(classes) - 1:
+        classes.append(f"unused {len(classes)}")
+    source = {"family": train.family.stored()} if train.family else None
+    model = qcnn_classifier(run.n_qubits, classes, source=source, **run.arguments())
+    history = fit(model, train, validation, run)
+
+    parts = {**examples, "train": train, "validation": validation}
+    everything = model.predict(np.concatenate([part.states for part in parts.values()]), verbose=0)
+    predictions = dict(zip(parts, np.split(everything, np.cumsum([*map(len, parts.values())]))))
+    measured: dict[str, float] = {}
+    for name in ("train", "validation", "test"):
+        measured |= scores(predictions[name], parts[name], name)
+    record = {
+        "format": FORMAT,
+        "settings": run.model_dump(),
+        "scores": {**measured, "seconds": round(time.perf_counter() - start, 2)},
+        "history": history,
+        "versions": _versions(),
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        model.save(Path(folder, "model.keras"))
+        return Result(record, predictions), Path(folder, "model.keras").read_bytes()
+
+
+@functools.cache
+def _versions() -> dict[str, str]:
+    found = ((name, [*importlib.metadata.distributions(name=name)]) for name in _LIBRARIES)
+    return {name: installed[0].version for name, installed in found if installed}
