@@ -1,5 +1,6 @@
 from . import circuits as circuits
 from . import datasets as datasets
+from . import hardware as hardware
 from . import physics as physics
 from . import plots as plots
 from . import studies as studies

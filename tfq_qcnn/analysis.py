@@ -33,6 +33,11 @@ class Chart:
     forward: Array
     inverse: Array
 
+    @staticmethod
+    def fits(examples: Examples) -> bool:
+        """Whether the examples have couplings that lie on a line or in a plane."""
+        return examples.family is not None and _rank(examples.couplings) in (1, 2)
+
     @classmethod
     def of(cls, examples: Examples) -> "Chart":
         if examples.family is None:

@@ -1,20 +1,56 @@
 """The `tfq-qcnn` command: arguments and printing."""
 
 import argparse
+import contextlib
+import os
 import sys
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from tfq_qcnn import studies
 
 
-def _reproduce(options: argparse.Namespace) -> None:
-    results = studies.reproduce(
-        options.out, seeds=options.seeds, recipe=options.recipe, overwrite=options.overwrite
-    )
+@contextlib.contextmanager
+def _without_native_logs() -> Iterator[None]:
+    """Drops what TensorFlow's C++ writes to standard error, some of which no setting stops."""
+    python_errors, kept = sys.stderr, os.dup(2)
+    with (
+        open(os.devnull, "w") as nowhere,
+        open(kept, "w", buffering=1, errors="replace") as terminal,
+    ):
+        os.dup2(nowhere.fileno(), 2)
+        sys.stderr = terminal
+        try:
+            yield
+        finally:
+            os.dup2(kept, 2)
+            sys.stderr = python_errors
+
+
+def _reproduce(**options: Any) -> None:
+    results = studies.reproduce(**options)
     for title, table in studies.comparison(results).items():
         print(f"\n{title}\n{table.to_string(index=False)}")
-    print(f"\nFigures and tables: {options.out / 'report.html'}")
+    print(f"\nFigures and tables: {options['out'] / 'report.html'}")
+
+
+def _train(**options: Any) -> None:
+    for name, value in studies.train(**options).items():
+        print(f"{name}: {value:.4f}" if isinstance(value, float) else f"{name}: {value}")
+    print(f"Model, tables and figures: {options['out']}")
+
+
+def _predict(out: Path | None, overwrite: bool, **options: Any) -> None:
+    from tfq_qcnn.files import check_absent, write_table
+
+    check_absent([out] if out else [], overwrite)
+    write_table(studies.predict(**options), out)
+
+
+def _export(**options: Any) -> None:
+    studies.export(**options)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -23,20 +59,49 @@ def _parser() -> argparse.ArgumentParser:
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    reproduce = commands.add_parser("reproduce", help="run the experiments of the paper")
-    reproduce.set_defaults(run=_reproduce)
-    reproduce.add_argument("--out", type=Path, default="results", help="folder (default: results)")
-    reproduce.add_argument("--seeds", type=int, default=10, help="random starts (default: 10)")
-    reproduce.add_argument("--recipe", choices=["paper"], default="paper")
-    reproduce.add_argument("--overwrite", action="store_true", help="replace existing results")
+    def command(run: Any, description: str) -> Any:
+        sub = commands.add_parser(run.__name__[1:], help=description, description=description)
+        sub.set_defaults(run=run)
+        sub.add_argument("--overwrite", action="store_true", help="replace existing results")
+        return sub.add_argument
+
+    add = command(_reproduce, "run the experiments of the paper")
+    add("--out", type=Path, default="results", help="folder for the results (default: results)")
+    add("--seeds", type=int, default=10, help="random starts for each model (default: 10)")
+    add("--recipe", choices=["paper"], default="paper", help="how to train (default: paper)")
+
+    add = command(_train, "train the classifier of a problem file")
+    add("problem", type=Path, help="a TOML file")
+    add("--out", type=Path, required=True, help="folder for the model, tables and figures")
+
+    add = command(_predict, "classify states, couplings, a table or measured counts")
+    add("model", type=Path, help="a .keras file")
+    add("--states", type=Path, help="an .npy or .npz file of state vectors")
+    add("--qubit-order", choices=["cirq", "qiskit"], help="the order of their amplitudes")
+    add("--couplings", type=Path, help="a CSV file with a column for each coupling")
+    add("--table", type=Path, help="a CSV file with the columns that the model learnt from")
+    add("--counts", type=Path, help="a CSV or JSON file of measured counts")
+    add("--shots", type=int, help="measure this many times")
+    add("--processor", metavar="NAME", help="run on a noisy virtual processor, such as rainbow")
+    add("--layers", type=int, default=2, help="layers of state preparation there (default: 2)")
+    add("--out", type=Path, help="a CSV file (default: standard output)")
+
+    add = command(_export, "write a SavedModel, or the trained circuit")
+    add("model", type=Path, help="a .keras file")
+    add("--format", choices=["savedmodel", "cirq", "qasm"], default="savedmodel")
+    add("--processor", metavar="NAME", help="compile the circuit for a virtual processor")
+    add("--out", type=Path, required=True, help="the folder or file to write")
     return parser
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Runs one command. A fault in the input ends it with a message and status 1."""
-    options = _parser().parse_args(arguments)
+    options = vars(_parser().parse_args(arguments))
     try:
-        options.run(options)
+        with _without_native_logs(), warnings.catch_warnings():
+            # These concern the libraries' own code, which a user of the command cannot change.
+            warnings.simplefilter("ignore", FutureWarning)
+            options.pop("run")(**options)
     except (ValueError, OSError, ImportError, RuntimeError) as error:
         sys.exit(f"tfq-qcnn: {error}")
     except KeyboardInterrupt:

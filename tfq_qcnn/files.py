@@ -2,9 +2,10 @@
 
 import os
 import re
+import sys
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import charset_normalizer
@@ -52,14 +53,14 @@ def read_text(path: PathLike) -> str:
     return str(text)
 
 
-def write_table(table: pd.DataFrame, path: PathLike) -> None:
-    """Writes a CSV file in which no text can run as a spreadsheet's formula."""
+def write_table(table: pd.DataFrame, path: PathLike | None) -> None:
+    """Writes CSV, to a file or standard output, in which no text can run as a formula."""
 
     def inert(value: object) -> object:
         return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
 
     text = table.select_dtypes(exclude="number").map(inert)
-    with atomic(path) as scratch:
+    with nullcontext(sys.stdout) if path is None else atomic(path) as scratch:
         table.assign(**text).rename(columns=inert).to_csv(scratch, index=False)
 
 

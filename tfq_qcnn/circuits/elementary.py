@@ -77,6 +77,19 @@ def as_operation(step: Step) -> cirq.Operation:
     return step.operation() if isinstance(step, Rotation) else step
 
 
+def narrower(operation: cirq.Operation) -> list[cirq.Operation]:
+    """A fixed unitary on one to three qubits as simpler gates, up to a global phase."""
+    qubits, matrix = operation.qubits, cirq.unitary(operation)
+    if len(qubits) == 1:
+        angles = cirq.deconstruct_single_qubit_matrix_into_angles(matrix)
+        return [gate(*qubits) ** (a / np.pi) for gate, a in zip((cirq.Z, cirq.Y, cirq.Z), angles)]
+    if len(qubits) == 2:
+        return cirq.two_qubit_matrix_to_cz_operations(qubits[0], qubits[1], matrix, True)
+    if isinstance(operation.gate, (cirq.CCXPowGate, cirq.CCZPowGate, cirq.CSwapGate)):
+        return cirq.decompose_once(operation)
+    return list(cirq.three_qubit_matrix_to_operations(qubits[0], qubits[1], qubits[2], matrix))
+
+
 def light_cone(steps: list[Step], measured: Iterable[cirq.Qid]) -> list[Step]:
     """The steps that can change what `measured` read."""
     reached, kept = set(measured), []
@@ -121,7 +134,7 @@ def _lower(operation: cirq.Operation) -> Iterator[Step]:
         raise NotImplementedError
     elif len(qubits) <= WIDEST and cirq.has_unitary(operation):
         yield operation
-    elif len(qubits) <= WIDEST and isinstance(gate, cirq.ControlledGate):
+    elif isinstance(gate, cirq.ControlledGate) and cirq.is_parameterized(gate):
         yield from _controlled(gate, qubits)
     else:
         parts = cirq.decompose_once(operation, default=None)
@@ -143,13 +156,23 @@ def _controlled(gate: cirq.ControlledGate, qubits: tuple[cirq.Qid, ...]) -> Iter
     for values in gate.control_values.expand():
         for step in steps:
             if isinstance(step, Rotation):
-                yield replace(
-                    step,
-                    controls=controls + step.controls,
-                    control_values=values + step.control_values,
-                )
+                wider = replace(step, controls=controls + step.controls, control_values=values + step.control_values)
+                yield from _with_fewer_controls(wider)
             else:
-                yield cirq.ControlledOperation(controls, step, values)
+                yield from _lower(cirq.ControlledOperation(controls, step, values))
+
+
+def _with_fewer_controls(rotation: Rotation) -> Iterator[Step]:
+    """Trades a control for three half rotations (Barenco et al. 1995) until the gates are narrow."""
+    if len(rotation.qubits) <= WIDEST:
+        yield rotation
+        return
+    controls, values, half = rotation.controls, rotation.control_values, rotation.exponent / 2
+    flip = cirq.X(controls[-1]).controlled_by(*controls[:-1], control_values=values[:-1])
+    for sign in (1, -1):
+        yield replace(rotation, exponent=sign * half, controls=controls[-1:], control_values=values[-1:])
+        yield from _lower(flip)
+    yield from _with_fewer_controls(replace(rotation, exponent=half, controls=controls[:-1], control_values=values[:-1]))
 
 
 def _from_spectrum(operation: cirq.Operation) -> Iterator[cirq.Operation]:

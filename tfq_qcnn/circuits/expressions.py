@@ -4,7 +4,26 @@ import sympy
 
 FUNCTIONS: dict[str, type[sympy.Basic]] = {
     name: getattr(sympy, name)
-    for name in ["Add", "Mul", "Pow", "Abs", "Max", "Min", "exp", "log", "sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh"]
+    for name in [
+        "Add",
+        "Mul",
+        "Pow",
+        "Abs",
+        "Max",
+        "Min",
+        "exp",
+        "log",
+        "sin",
+        "cos",
+        "tan",
+        "asin",
+        "acos",
+        "atan",
+        "atan2",
+        "sinh",
+        "cosh",
+        "tanh",
+    ]
 }
 
 

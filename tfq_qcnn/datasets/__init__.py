@@ -3,6 +3,7 @@
 from tfq_qcnn.datasets.examples import Dataset, Examples, load
 from tfq_qcnn.datasets.states import from_states, read_states
 from tfq_qcnn.datasets.sweeps import sweep
+from tfq_qcnn.datasets.tables import read_features
 from tfq_qcnn.datasets.tasks import binary_phases, excited_cluster_states, ternary_phases
 
 __all__ = [
@@ -12,6 +13,7 @@ __all__ = [
     "excited_cluster_states",
     "from_states",
     "load",
+    "read_features",
     "read_states",
     "sweep",
     "ternary_phases",

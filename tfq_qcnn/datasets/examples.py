@@ -59,14 +59,25 @@ class Examples:
         classes = tuple(dict.fromkeys(self.classes + other.classes))
         labels = couplings = None
         if self.labels is not None and other.labels is not None:
-            renumbered = np.array([classes.index(name) for name in other.classes])[other.labels]
-            labels = np.concatenate([self.labels, renumbered])
+            labels = np.concatenate([self.labels, other.with_classes(classes).labels])
         if self.family and other.family and self.family.stored() == other.family.stored():
             couplings = np.concatenate([self.couplings, other.couplings])
         parts = (self.states, other.states)
         states = [*parts[0], *parts[1]] if is_circuit_list(self.states) else np.concatenate(parts)
         return Examples(
             states, labels, classes, couplings, None if couplings is None else self.family
+        )
+
+    def with_classes(self, classes: Sequence[str]) -> "Examples":
+        """The same examples, numbered by `classes`. If one is not among them, labels are dropped."""
+        labels = None
+        if self.labels is not None:
+            places = [classes.index(name) if name in classes else -1 for name in self.classes]
+            labels = np.array(places)[self.labels]
+        return replace(
+            self,
+            labels=labels if labels is not None and (labels >= 0).all() else None,
+            classes=tuple(classes),
         )
 
     def split(self, fraction: float, seed: int = 0) -> tuple["Examples", "Examples"]:

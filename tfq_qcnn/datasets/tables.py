@@ -12,7 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfq_qcnn.checks import suggestion
+from tfq_qcnn.datasets.examples import Examples
 from tfq_qcnn.files import PathLike, read_text
+from tfq_qcnn.labels import class_names, label_indices
 
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
@@ -120,10 +122,8 @@ def read_table(path: PathLike) -> Table:
             raise ValueError(
                 f"Expected {len(header)} cells on line {line} of {path}, but got {len(row)}."
             )
-    if (
-        not body
-        or (_SUMMARY.fullmatch(body[-1][1][0])
-        and [r[0] for _, r in body].count(body[-1][1][0]) == 1)
+    if not body or (
+        _SUMMARY.fullmatch(body[-1][1][0]) and [r[0] for _, r in body].count(body[-1][1][0]) == 1
     ):
         raise ValueError(
             f"Expected examples in {path}, but its last line is not one. Remove any summary row."
@@ -149,3 +149,37 @@ def _regularity(records: list[tuple[int, list[str]]]) -> int:
     """How many records have the commonest number of cells, if that is more than one."""
     widths = Counter(len(row) for _, row in records if len(row) > 1)
     return max(widths.values(), default=0)
+
+
+def read_features(
+    path: PathLike,
+    label: str = "label",
+    *,
+    features: Sequence[str] | None = None,
+    ignore: Sequence[str] = (),
+) -> tuple[Examples, list[str]]:
+    """The labelled rows of a CSV table, and the names of the columns that are their features.
+
+    Args:
+        path: A CSV file with a header.
+        label: The column of class names.
+        features: The columns to learn from. By default, all other named ones.
+        ignore: Columns to leave out of that default.
+    """
+    table = read_table(path)
+    left_out = {table.place(name) for name in (label, *ignore)}
+    places = [place for place, name in enumerate(table.header) if name and place not in left_out]
+    places = places if features is None else [table.place(name) for name in features]
+    if not places or table.place(label) in places:
+        raise ValueError(f"Expected one or more feature columns in {path}, other than {label!r}.")
+    columns = [table.header[place] for place in places]
+    values, names = table.numbers(columns), table.names(label)
+    if features is None and len(values) > 2:
+        # In a table that is sorted by class, the row number gives the answer away.
+        for place in np.flatnonzero((np.diff(values, axis=0) == 1).all(axis=0)):
+            raise ValueError(
+                f"The column {columns[place]!r} of {path} only counts the rows. "
+                "List it under ignore, or name the features."
+            )
+    classes = class_names(names)
+    return Examples(values, label_indices(names, classes, len(names)), classes), columns

@@ -12,7 +12,7 @@ import tensorflow.experimental.numpy as tnp
 
 from tfq_qcnn.checks import check_memory
 from tfq_qcnn.circuits import preparation
-from tfq_qcnn.circuits.elementary import POWERS, Rotation, Step, lower
+from tfq_qcnn.circuits.elementary import POWERS, Rotation, Step, lower, narrower
 from tfq_qcnn.engines.base import Program
 from tfq_qcnn.hadamard import walsh_hadamard
 from tfq_qcnn.optional import require
@@ -107,13 +107,15 @@ def assert_on_qubits(circuits: tf.Tensor, qubits: Sequence[cirq.Qid]) -> Any:
     fields = circuits
     path = (("Program", "circuit"), ("Circuit", "moments"), ("Moment", "operations"))
     for message, field in (*path, ("Operation", "qubits"), ("Qubit", "id")):
+        # The op refuses an empty list, so one empty message is added.
+        messages = tf.concat([fields, [b""]], 0)
         sizes, (values,) = tf.io.decode_proto(
-            fields, f"tfq.proto.{message}", [field], [tf.string], descriptor_source=_schema()
+            messages, f"tfq.proto.{message}", [field], [tf.string], descriptor_source=_schema()
         )
         fields = tf.boolean_mask(values, tf.sequence_mask(sizes[:, 0], tf.shape(values)[1]))
     known = [f"{q.row}_{q.col}" if isinstance(q, cirq.GridQubit) else str(q.x) for q in qubits]  # type: ignore[attr-defined]
     foreign = tf.boolean_mask(fields, tf.reduce_all(fields[:, None] != tf.constant(known), 1))
-    expected = f"Expected input circuits on the layer's qubits, {qubits[0]!r} to {qubits[-1]!r}"
+    expected = f"Expected input circuits on the qubits {qubits[0]!r} to {qubits[-1]!r}"
     return tf.Assert(tf.size(foreign) == 0, [f"{expected}, but one acts on", foreign[:1]])
 
 
@@ -146,11 +148,7 @@ def _known_gates(step: Step) -> Iterator[cirq.Operation]:
         yield step.operation()
     elif isinstance(step.gate, POWERS) or step.gate == cirq.I:
         yield step
-    elif len(step.qubits) == 1:
-        turns = cirq.deconstruct_single_qubit_matrix_into_angles(cirq.unitary(step))
-        for gate, angle in zip((cirq.Z, cirq.Y, cirq.Z), turns):
-            yield gate(*step.qubits) ** (angle / np.pi)
     else:
-        for part in cirq.decompose_once(cirq.MatrixGate(cirq.unitary(step)).on(*step.qubits)):
+        for part in narrower(step):
             if part.qubits:
                 yield from _known_gates(part)

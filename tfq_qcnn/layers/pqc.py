@@ -1,5 +1,6 @@
 """The quantum layer."""
 
+import logging
 import random
 from collections.abc import Sequence
 from typing import Any
@@ -12,12 +13,15 @@ import tensorflow as tf
 from tfq_qcnn.checks import check_count
 from tfq_qcnn.circuits import storage
 from tfq_qcnn.circuits.preparation import is_circuit_list
+from tfq_qcnn.circuits.readout import KEY
 from tfq_qcnn.engines.dispatch import Dispatcher
 from tfq_qcnn.engines.experiment import Backend, Experiment
 from tfq_qcnn.files import check_format
 from tfq_qcnn.layers.base import Layer, plain_python, register, seeded
 
 FORMAT = 1
+
+logger = logging.getLogger("tfq_qcnn")
 
 
 @register
@@ -125,6 +129,18 @@ class ChannelPQC(Layer):
         return cirq.resolve_parameters(
             self.circuit, {symbol.name: value for symbol, value in zip(self.symbols, values)}
         )
+
+    def measured_circuit(self) -> cirq.Circuit:
+        """The resolved circuit, ending in the one measurement whose outcomes fill the table."""
+        measurement = cirq.measure(*self.attention_qubits, *self.target_qubits, key=KEY)
+        idle = cirq.I.on_each(set(self.qubits) - self.experiment.circuit.all_qubits())
+        return cirq.Circuit(self.resolved_circuit(), idle, cirq.Moment(measurement))
+
+    def announce(self, trained: int = 0, predicted: int = 0) -> None:
+        """Logs what training on and predicting so many inputs will spend on a sampler."""
+        if isinstance(self.experiment.backend, cirq.Sampler):
+            circuits, shots = map(sum, zip(self.cost(trained, training=True), self.cost(predicted)))
+            logger.warning(f"This run sends up to {circuits:,} circuits, {shots:,} shots in all.")
 
     def cost(self, n_inputs: int, *, training: bool = False) -> tuple[int, int]:
         """The circuits and the shots that one pass over `n_inputs` inputs takes on a sampler."""

@@ -2,7 +2,6 @@
 
 import inspect
 import json
-import logging
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -25,8 +24,6 @@ INPUTS = ("vectors", "circuits", "features")
 
 _KERAS_BATCH = 32
 _PREDICTION_AMPLITUDES = 2**20
-
-logger = logging.getLogger("tfq_qcnn")
 
 
 @register
@@ -132,9 +129,15 @@ class Classifier(tf.keras.Model):
             n_checked = len(validation[0])
             validation_size = options.pop("validation_batch_size", None) or self._prediction_batch
             options["validation_data"] = one_epoch(validation, validation_size, None)
-        self._announce(trained=epochs * len(data[0]), predicted=epochs * n_checked)
+        self.quantum.announce(trained=epochs * len(data[0]), predicted=epochs * n_checked)
 
-        done = int(self.optimizer.iterations) if getattr(self, "optimizer", None) else 0
+        done = 0
+        if getattr(self, "optimizer", None) is not None:
+            done = int(self.optimizer.iterations)
+            # A step that has to create the optimiser's variables is traced twice.
+            if not getattr(self.optimizer, "built", True):
+                with self.distribute_strategy.scope():
+                    self.optimizer.build(self.trainable_variables)
         seed = self.quantum.seed + done if options.pop("shuffle", True) else None
         fed = batches(*data, batch_size=size, seed=seed)
         if options.get("steps_per_epoch"):
@@ -151,7 +154,7 @@ class Classifier(tf.keras.Model):
             data = self._checked_data(
                 options.pop("x"), options.pop("y", None), options.pop("sample_weight", None)
             )
-            self._announce(predicted=len(data[0]))
+            self.quantum.announce(predicted=len(data[0]))
             options["x"] = one_epoch(
                 data, options.pop("batch_size", None) or self._prediction_batch, None
             )
@@ -196,7 +199,7 @@ class Classifier(tf.keras.Model):
         else:
             x = self.quantum.checked_input(x, as_vectors=self.kind == "vectors")
         if announce:
-            self._announce(predicted=len(x))
+            self.quantum.announce(predicted=len(x))
         return x
 
     def _checked_data(self, x: Any, y: Any, sample_weight: Any = None) -> tuple[NDArray[Any], ...]:
@@ -216,12 +219,6 @@ class Classifier(tf.keras.Model):
         if "categorical" in name and "sparse" not in name and not is_soft:
             y = np.eye(len(self.classes), dtype=dtype)[y]
         return (x, y) if sample_weight is None else (x, y, np.asarray(sample_weight, dtype))
-
-    def _announce(self, trained: int = 0, predicted: int = 0) -> None:
-        if isinstance(self.quantum.experiment.backend, cirq.Sampler):
-            costs = zip(self.quantum.cost(trained, training=True), self.quantum.cost(predicted))
-            circuits, shots = map(sum, costs)
-            logger.warning(f"This run sends up to {circuits:,} circuits, {shots:,} shots in all.")
 
     def get_config(self) -> dict[str, Any]:
         return {

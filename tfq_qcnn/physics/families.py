@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.interpolate import make_interp_spline
 
 from tfq_qcnn.checks import check_choice
-from tfq_qcnn.physics.operators import Term, pauli_term
+from tfq_qcnn.physics.operators import Term, read_term
 
 Array = NDArray[Any]
 
@@ -41,7 +41,7 @@ class Family:
     def operators(self, n_qubits: int) -> list[Term]:
         """The terms on `n_qubits` sites, for `ground_states`."""
         return [
-            pauli_term(term, n_qubits, periodic=self.periodic, bonds=self.bonds)
+            read_term(term, n_qubits, periodic=self.periodic, bonds=self.bonds)
             if isinstance(term, str)
             else term
             for term in self.terms.values()

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 from numpy.typing import NDArray
-from scipy.linalg.lapack import dstebz, dstein
+from scipy.linalg.lapack import dpttrf, dpttrs, dstebz
 
 Array = NDArray[Any]
 
@@ -126,6 +126,11 @@ def _lowest(diagonal: Array, beside: Array) -> tuple[float, Array]:
     """The lowest eigenpair of a tridiagonal matrix, without the overhead of SciPy's wrapper."""
     if len(diagonal) == 1:
         return diagonal[0], np.ones(1)
-    _, values, blocks, splits, _ = dstebz(diagonal, beside, 2, 0, 0, 1, 1, 0, "B")
-    weights = dstein(diagonal, beside, values[:1], blocks, splits)[0][:, 0]
-    return values[0], -weights if weights[0] < 0 else weights
+    energy = dstebz(diagonal, beside, 2, 0, 0, 1, 1, 0, "E")[1][0]
+    # Rounding can make copies of an eigenvalue. Inverse iteration from the start keeps their
+    # mixture the start's projection.
+    factors = dpttrf(diagonal - (energy - TOLERANCE / 10), beside)[:2]
+    weights = np.eye(1, len(diagonal))[0]
+    for _ in range(3):
+        weights = dpttrs(*factors, weights)[0]
+    return energy, weights / np.sqrt(weights @ weights)

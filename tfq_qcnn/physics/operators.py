@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from typing import Any
 
 import cirq
 import openfermion
@@ -68,6 +69,16 @@ def pauli_term(
             return term
 
 
+def read_term(text: str, n_qubits: int, **lattice: Any) -> Term:
+    """`pauli_term`, or fermions if the text is like OpenFermion's `"[0^ 1] + 0.5 [1^ 0]"`."""
+    if "^" not in text:
+        return pauli_term(text, n_qubits, **lattice)
+    # OpenFermion itself would skip whatever follows the last bracket.
+    if not re.fullmatch(r"([^\[\]]*\[[\d^ ]*\])+\s*", text):
+        raise ValueError(f"Expected fermions such as '[0^ 1] + [1^ 0]', but got {text!r}.")
+    return openfermion.FermionOperator(text)
+
+
 def _places(
     length: int, n_qubits: int, periodic: bool, bonds: Sequence[Sequence[int]] | None
 ) -> Sequence[Sequence[int]]:
@@ -90,9 +101,8 @@ def qubit_operators(terms: Sequence[Term], n_qubits: int) -> list[openfermion.Qu
     sites = _sites({q for t in terms if isinstance(t, cirq.PauliSum) for q in t.qubits}, n_qubits)
     operators = []
     for index, term in enumerate(terms):
-        if isinstance(term, str):
-            operator = pauli_term(term, n_qubits)
-        elif isinstance(term, openfermion.FermionOperator):
+        term = read_term(term, n_qubits) if isinstance(term, str) else term
+        if isinstance(term, openfermion.FermionOperator):
             operator = openfermion.jordan_wigner(term)
         elif isinstance(term, openfermion.QubitOperator):
             operator = term

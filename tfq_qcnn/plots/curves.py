@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
-from tfq_qcnn.plots.style import axes, colours, literal
+from tfq_qcnn.plots.style import axes, colours, legend, literal
 
 
 def learning_curves(
@@ -34,7 +34,7 @@ def learning_curves(
         lower = np.maximum(mean - spread, runs.min(axis=0))
         ax.fill_between(epochs, lower, mean + spread, color=style["color"], alpha=0.18, linewidth=0)
     ax.set(xlabel="epoch", ylabel="loss", yscale="log")
-    ax.legend(frameon=False, fontsize="small")
+    legend(ax)
     return ax
 
 
@@ -61,7 +61,7 @@ def against(
     ax.set(xlabel=x.replace("_", " "), ylabel=y.replace("_", " "))
     if x in ("shots", "learning_rate"):
         ax.set_xscale("log")
-    ax.legend(frameon=False, fontsize="small")
+    legend(ax)
     return ax
 
 

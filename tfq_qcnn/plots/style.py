@@ -25,6 +25,13 @@ def axes(ax: Axes | None) -> Axes:
     return ax
 
 
+def legend(ax: Axes) -> None:
+    """Names the lines, beside the axes if so many would hide them."""
+    crowded = len(ax.get_legend_handles_labels()[1]) > 4
+    place = {"loc": "center left", "bbox_to_anchor": (1, 0.5)} if crowded else {}
+    ax.legend(frameon=False, fontsize="small", **place)
+
+
 def literal(text: str) -> str:
     """Users' text, which Matplotlib must not read as a formula."""
     return text.replace("$", r"\$")

@@ -1,5 +1,6 @@
 """Runs a grid of settings in parallel, stores each run as it ends, and resumes where it stopped."""
 
+import gc
 import itertools
 import json
 import os
@@ -146,3 +147,6 @@ def _start_worker() -> None:
     # TensorFlow's C++ logs ignore every setting. Errors still come back as exceptions.
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
     import tfq_qcnn.models  # noqa: F401
+
+    # Every full collection would otherwise walk the million objects of these libraries.
+    gc.freeze()

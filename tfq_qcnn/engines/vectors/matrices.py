@@ -75,13 +75,16 @@ class CellMatrices:
         for place in range(1, length):
             terms = terms[:, :, None] @ parts[:, None, place]
             terms = terms.reshape(len(series), -1, *identity.fixed.shape)
-        self._terms = terms.reshape(len(series), 2**length, -1)
+        terms = terms.reshape(len(series), 2**length, -1)
+        self._terms = terms.real.copy(), terms.imag.copy()
 
     def __call__(self, parameters: tf.Tensor) -> tf.Tensor:
-        count, size = len(self._terms), 2**self.width
+        count, size = len(self._products.leaves), 2**self.width
         phases = tf.matmul(tf.reshape(self._angles(parameters), [count, -1]), self._bits)
         turns = tf.reshape(tf.complex(tf.cos(phases), tf.sin(phases)), [count, 1, -1])
-        series = tf.reshape(tf.matmul(turns, self._terms), [count, size, size])
+        # TensorFlow copies a complex constant into a graph one number at a time.
+        terms = tf.complex(*(tf.constant(part, phases.dtype) for part in self._terms))
+        series = tf.reshape(tf.matmul(turns, terms), [count, size, size])
         return self._products(series)
 
 

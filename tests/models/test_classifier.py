@@ -1,0 +1,140 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+from reference import cirq_table, random_states
+
+import tfq_qcnn as qc
+
+STATES, LABELS = random_states(4, 10), np.arange(10) % 3
+NAMES = ["up", "down", "strange"]
+
+
+def compiled(loss="sparse_categorical_crossentropy", steps_per_execution=1, **options):
+    model = qc.qcnn_classifier(4, NAMES, **{"seed": 0, **options})
+    model.compile(tf.keras.optimizers.Adam(0.05), loss, steps_per_execution=steps_per_execution)
+    return model
+
+
+def losses(model, *data, **options):
+    return model.fit(*data, epochs=3, verbose=0, **options).history["loss"]
+
+
+@pytest.mark.parametrize(
+    ("head", "n_classes"), [("plain", 3), ("attention", 5), ("dense", 10), ("temperature", 2)]
+)
+def test_any_number_of_classes(head, n_classes):
+    output = qc.qcnn_classifier(5, n_classes, head=head).predict(random_states(5, 3), verbose=0)
+    assert output.shape == (3, n_classes)
+    np.testing.assert_allclose(output.sum(axis=1), 1, atol=1e-6)
+
+
+def test_complex_states_keep_their_imaginary_part():
+    model = qc.qcnn_classifier(4, 2, head="plain", seed=0)
+    expected = cirq_table(model.quantum, STATES).sum(axis=1)
+    for output in (model(STATES), model.predict(STATES, verbose=0), model.predict_on_batch(STATES)):
+        np.testing.assert_allclose(output, expected, atol=1e-5)
+
+
+def test_the_same_seed_gives_the_same_run():
+    first, second, other = (
+        losses(compiled(head="dense", seed=s), STATES, LABELS, 4) for s in (0, 0, 1)
+    )
+    assert first == second != other
+
+
+def test_fit_matches_keras_on_the_same_batches():
+    weights = np.linspace(0.5, 2, 10, dtype=np.float32)
+    options = {
+        "batch_size": 3,
+        "shuffle": False,
+        "validation_split": 0.2,
+        "sample_weight": weights,
+        "epochs": 2,
+        "verbose": 0,
+    }
+    ours = compiled().fit(STATES, LABELS, **options).history
+    twin = compiled()
+    stock = tf.keras.Sequential([tf.keras.Input((16,), dtype="complex64"), twin.quantum, twin.head])
+    stock.compile(tf.keras.optimizers.Adam(0.05), "sparse_categorical_crossentropy")
+    theirs = stock.fit(STATES.astype(np.complex64), LABELS, **options).history
+    for name in ("loss", "val_loss"):
+        np.testing.assert_allclose(ours[name], theirs[name], atol=1e-4)
+
+
+def test_steps_per_execution_trains_no_extra_steps():
+    model = compiled(steps_per_execution=8)
+    losses(model, STATES, LABELS, batch_size=4)
+    assert int(model.optimizer.iterations) == 9
+
+
+def test_labels_may_be_integers_one_hot_rows_or_names():
+    expected = losses(compiled(), STATES, LABELS)
+    assert losses(compiled(), STATES, np.eye(3)[LABELS]) == expected
+    assert losses(compiled(), STATES.tolist(), np.take(NAMES, LABELS).tolist()) == expected
+    np.testing.assert_allclose(
+        losses(compiled("categorical_crossentropy"), STATES, LABELS), expected, atol=1e-5
+    )
+
+
+def test_names_come_back():
+    model = compiled()
+    assert model.predict_classes(STATES).tolist() == [
+        NAMES[i] for i in np.argmax(model(STATES), axis=1)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("states", "labels", "message"),
+    [
+        (STATES.T, LABELS, "one state a row"),
+        (STATES * (np.arange(10) != 7)[:, None], LABELS, "state 7 is all zero"),
+        (STATES, LABELS + 1, "labels from 0 to 2"),
+        (STATES, LABELS - 0.5, "labels from 0 to 2"),
+        (STATES, LABELS[1:], "one label for each"),
+        (STATES, ["upp"] * 10, "Did you mean 'up'"),
+        (STATES, np.ones((10, 3)), "one-hot"),
+    ],
+)
+def test_bad_data_is_refused_before_training(states, labels, message):
+    model = compiled()
+    for call in (model.fit, model.evaluate, model.train_on_batch):
+        with pytest.raises(ValueError, match=message):
+            call(states, labels)
+    with pytest.raises(ValueError, match=message):
+        model.fit(STATES, LABELS, validation_data=(states, labels))
+    assert int(model.optimizer.iterations) == 0
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"n_qubits": 9, "n_attention": 9}, "at most 8 attention qubits"),
+        ({"n_qubits": 60}, "memory"),
+        ({"n_qubits": 2, "n_classes": 5}, "fewer classes"),
+        ({"n_qubits": 4, "head": "atention"}, "Did you mean 'attention'"),
+        ({"n_qubits": 4, "shot": 5}, "Did you mean 'shots'"),
+        ({"n_qubits": 5, "circuit": qc.circuits.qcnn(4)}, "on 5 qubits"),
+    ],
+)
+def test_bad_options(options, message):
+    with pytest.raises(ValueError, match=message):
+        qc.qcnn_classifier(**options)
+
+
+def test_training_under_xla_matches():
+    model = compiled()
+    model.compile(
+        tf.keras.optimizers.Adam(0.05), "sparse_categorical_crossentropy", jit_compile=True
+    )
+    np.testing.assert_allclose(
+        losses(model, STATES, LABELS), losses(compiled(), STATES, LABELS), atol=1e-3
+    )
+
+
+def test_a_rebuilt_model_has_weights_of_its_own():
+    model = compiled()
+    before = model(STATES).numpy()
+    copy = qc.rebuild(model)
+    np.testing.assert_array_equal(copy(STATES), before)
+    losses(copy, STATES, LABELS)
+    np.testing.assert_array_equal(model(STATES), before)

@@ -1,0 +1,74 @@
+"""Chooses a line of good qubits from the calibration, and routes a circuit along it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cirq
+import networkx as nx
+
+Pair = tuple[cirq.Qid, cirq.Qid]
+
+_BEAM = 400
+_ROUTED = 12
+
+
+def _lines(graph: nx.Graph, length: int) -> list[list[cirq.Qid]]:
+    """The lines of neighbours with the least error in their gates and readout, best first."""
+    readout = graph.nodes(data="readout")
+    # Few qubits are read, and each once, whereas every pair sees several gates.
+    beam = [(error / 10, [qubit]) for qubit, error in readout]
+    for _ in range(length - 1):
+        longer = [
+            (cost + edge["error"] + readout[qubit] / 10, [*line, qubit])
+            for cost, line in beam
+            for qubit, edge in graph[line[-1]].items()
+            if qubit not in line
+        ]
+        beam = sorted(longer)[:_BEAM]
+    if not beam:
+        raise ValueError(
+            f"Found no line of {length} working qubits among this device's {len(readout)}. Use fewer qubits."
+        )
+    return [line for _, line in sorted(beam)]
+
+
+@dataclass(frozen=True)
+class Route:
+    """Where the qubits start and end, and the steps between.
+
+    Attributes:
+        steps: Device qubits, with the index of the pair whose gate acts, or `None` for a swap.
+    """
+
+    start: dict[cirq.Qid, cirq.Qid]
+    end: dict[cirq.Qid, cirq.Qid]
+    steps: list[tuple[tuple[cirq.Qid, ...], int | None]]
+
+
+def best_route(
+    graph: nx.Graph, qubits: Sequence[cirq.Qid], pairs: Sequence[Pair], measured: Sequence[cirq.Qid]
+) -> Route:
+    """Routes gates on `pairs` along several good lines, and keeps the least total error.
+
+    The `graph` of the device has each gate's `error` on its edges, and `readout` on its nodes.
+    """
+    outline = cirq.Circuit(cirq.CZ(*pair).with_tags(index) for index, pair in enumerate(pairs))
+
+    def route(line: list[cirq.Qid]) -> Route:
+        start = dict(zip(qubits, line))
+        if not pairs:
+            return Route(start, start, [])
+        router = cirq.RouteCQC(nx.Graph(graph.subgraph(line)))
+        routed, _, swaps = router.route_circuit(
+            outline, initial_mapper=cirq.HardCodedInitialMapper(start)
+        )
+        steps = [(op.qubits, op.tags[0] if op.tags else None) for op in routed.all_operations()]
+        return Route(start, {qubit: swaps[place] for qubit, place in start.items()}, steps)
+
+    def error(route: Route) -> float:
+        gates = sum(
+            graph.edges[pair]["error"] * (3 if index is None else 2) for pair, index in route.steps
+        )
+        return gates + sum(graph.nodes[route.end[qubit]]["readout"] for qubit in measured)
+
+    return min(map(route, _lines(graph, len(qubits))[:_ROUTED]), key=error)

@@ -1,0 +1,172 @@
+"""A Google processor as a `cirq.Sampler` that takes any circuit."""
+
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+import cirq
+import cirq_google
+import networkx as nx
+import numpy as np
+from cirq_google.engine import virtual_engine_factory as virtual
+
+from tfq_qcnn.checks import check_choice
+from tfq_qcnn.hardware.native import merged, native_circuit, unitaries
+from tfq_qcnn.hardware.placement import best_route
+from tfq_qcnn.optional import available, require
+
+
+def virtual_processors() -> list[str]:
+    """The names of the processors whose calibration ships with cirq-google."""
+    return list(virtual.MEDIAN_CALIBRATIONS)
+
+
+@dataclass(frozen=True)
+class Compiled:
+    """A circuit that the device accepts, and the device qubit on which each of ours starts."""
+
+    circuit: cirq.Circuit
+    placement: dict[cirq.Qid, cirq.Qid]
+
+    @property
+    def depth(self) -> int:
+        """The number of moments, the measurement included."""
+        return len(self.circuit)
+
+    @property
+    def two_qubit_gates(self) -> int:
+        operations = self.circuit.all_operations()
+        return sum(len(op.qubits) == 2 and not cirq.is_measurement(op) for op in operations)
+
+    def __str__(self) -> str:
+        return f"depth {self.depth}, {self.two_qubit_gates} two-qubit gates"
+
+
+class Processor(cirq.Sampler):
+    """Places, routes and compiles each circuit for a device, and then runs it.
+
+    Args:
+        device: A name from `virtual_processors()`, or a `cirq_google.GridDevice`.
+        calibration: A `cirq_google.Calibration` or `GoogleNoiseProperties`. A name brings its own.
+        sampler: What runs the compiled circuits, such as a Quantum Engine sampler. By default
+            they are simulated with the noise of the calibration.
+        seed: Fixes that simulation's shots.
+
+    >>> a, b, c = cirq.LineQubit.range(3)
+    >>> print(Processor("weber").compile(cirq.Circuit(cirq.CNOT(a, b), cirq.measure(b, c))))
+    depth 6, 2 two-qubit gates
+    """
+
+    def __init__(
+        self,
+        device: str | cirq_google.GridDevice,
+        *,
+        calibration: Any = None,
+        sampler: cirq.Sampler | None = None,
+        seed: int | None = None,
+    ) -> None:
+        if isinstance(device, str):
+            check_choice("processor", device, virtual_processors())
+            if calibration is None:
+                # Only cirq-google 1.6 and later know each processor's own gate times.
+                load = getattr(
+                    virtual, "load_device_noise_properties", virtual.load_median_device_calibration
+                )
+                calibration = load(device)
+            device = virtual.create_device_from_processor_id(device)
+        if calibration is None and sampler is None:
+            raise ValueError(
+                "Expected a calibration to simulate the device with, or a sampler to run on."
+            )
+        if isinstance(calibration, cirq_google.Calibration):
+            times: Any = (
+                {"gate_times_ns": "legacy"}
+                if hasattr(virtual, "load_device_noise_properties")
+                else {}
+            )
+            calibration = cirq_google.noise_properties_from_calibration(calibration, **times)
+        self.device = device
+        self._entangler, graph = _gate_and_errors(device, calibration)
+        self._route = functools.lru_cache(maxsize=32)(functools.partial(best_route, graph))
+        self._noise = (
+            None if sampler else cirq_google.NoiseModelFromGoogleNoiseProperties(calibration)
+        )
+        if sampler is None:
+            simulator = (
+                require("qsimcirq").QSimSimulator
+                if available("qsimcirq")
+                else cirq.DensityMatrixSimulator
+            )
+            sampler = simulator(seed=seed)
+        self._sampler = sampler
+
+    def compile(self, circuit: cirq.AbstractCircuit) -> Compiled:
+        """The circuit in native gates on good qubits. It has no symbols, and measures only last."""
+        if cirq.is_parameterized(circuit) or not circuit.are_all_measurements_terminal():
+            raise ValueError("Expected a circuit without symbols, whose measurements come last.")
+        measurements = [op for op in circuit.all_operations() if cirq.is_measurement(op)]
+        gates = merged(
+            unitaries(op for op in circuit.all_operations() if not cirq.is_measurement(op))
+        )
+        route = self._route(
+            tuple(sorted(circuit.all_qubits())),
+            tuple(qubits for qubits, _ in gates if len(qubits) == 2),
+            tuple(qubit for op in measurements for qubit in op.qubits),
+        )
+        placed = [
+            ((route.start[qubits[0]],), matrix) for qubits, matrix in gates if len(qubits) == 1
+        ]
+        swap = cirq.unitary(cirq.SWAP)
+        placed += [
+            (pair, swap if index is None else gates[index][1]) for pair, index in route.steps
+        ]
+        native = native_circuit(placed, self._entangler)
+        native.append(cirq.Moment(op.transform_qubits(route.end) for op in measurements))
+        self.device.validate_circuit(native)
+        return Compiled(native, route.start)
+
+    def run_sweep(
+        self, program: cirq.AbstractCircuit, params: cirq.Sweepable, repetitions: int = 1
+    ) -> list[cirq.Result]:
+        return self.run_batch([program], [params], repetitions)[0]
+
+    def run_batch(
+        self, programs: Any, params_list: Any = None, repetitions: Any = 1
+    ) -> list[list[cirq.Result]]:
+        """Compiles every circuit at every setting, and sends them all in one batch."""
+        params_list, repetitions = self._normalize_batch_args(programs, params_list, repetitions)
+        sweeps = [list(cirq.to_resolvers(params)) for params in params_list]
+        circuits, shots = [], []
+        for program, sweep, count in zip(programs, sweeps, repetitions):
+            for resolver in sweep:
+                native = self.compile(cirq.resolve_parameters(program, resolver)).circuit
+                circuits.append(native if self._noise is None else native.with_noise(self._noise))
+                shots.append(count)
+        results = iter(self._sampler.run_batch(circuits, repetitions=shots))
+        return [
+            [cirq.ResultDict(params=r, records=next(results)[0].records) for r in sweep]
+            for sweep in sweeps
+        ]
+
+
+def _gate_and_errors(device: cirq_google.GridDevice, noise: Any) -> tuple[cirq.Gate, nx.Graph]:
+    """The two-qubit gate that is calibrated, and the graph that `best_route` takes."""
+    graph = nx.Graph(device.metadata.nx_graph)
+    for gate in (cirq.SQRT_ISWAP, cirq.CZ):
+        if noise is None:
+            errors, readout = dict.fromkeys(graph.edges, 0.01), dict.fromkeys(graph, 0.01)
+        else:
+            errors = {
+                key.qubits: error
+                for key, error in noise.gate_pauli_errors.items()
+                if key.gate_type is type(gate)
+            }
+            readout = {qubit: np.mean(error) for qubit, error in noise.readout_errors.items()}
+        if errors and gate in device.metadata.gateset:
+            usable = graph.edge_subgraph(
+                pair for pair in errors if set(pair) <= set(readout)
+            ).copy()
+            nx.set_edge_attributes(usable, errors, "error")
+            nx.set_node_attributes(usable, readout, "readout")
+            return gate, usable
+    raise ValueError("Expected a device with calibrated sqrt-iSWAP or CZ gates, but found neither.")

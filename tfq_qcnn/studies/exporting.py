@@ -1,0 +1,60 @@
+"""`export`: a saved model as a SavedModel, or its circuit as Cirq JSON or OpenQASM."""
+
+import contextlib
+import io
+import logging
+from pathlib import Path
+
+import cirq
+
+from tfq_qcnn import hardware
+from tfq_qcnn.checks import check_choice
+from tfq_qcnn.files import PathLike, atomic, check_absent
+from tfq_qcnn.studies.predicting import load_classifier
+
+FORMATS = ("savedmodel", "cirq", "qasm")
+
+logger = logging.getLogger("tfq_qcnn")
+
+
+def export(
+    model: PathLike,
+    out: PathLike,
+    *,
+    format: str = "savedmodel",
+    processor: str | None = None,
+    overwrite: bool = False,
+) -> None:
+    """Writes a model in one of `FORMATS`. A circuit ends in the measurement that fills the table.
+
+    Args:
+        model: A `.keras` file.
+        out: The folder or the file to write.
+        format: `"savedmodel"`, `"cirq"` or `"qasm"`.
+        processor: Compiles the circuit for this virtual processor.
+        overwrite: Whether an earlier export may be replaced.
+    """
+    check_choice("format", format, FORMATS)
+    out = Path(out)
+    check_absent([out], overwrite)
+    if out.is_dir() and any(out.iterdir()) and not (out / "saved_model.pb").exists():
+        raise FileExistsError(f"{out} is a folder that holds no SavedModel, so it is not replaced.")
+    if format == "savedmodel" and processor is not None:
+        raise ValueError("Expected the format 'cirq' or 'qasm' with a processor.")
+    classifier = load_classifier(model)
+    circuit, order = classifier.quantum.measured_circuit(), classifier.quantum.qubits
+    if processor is not None:
+        compiled = hardware.Processor(processor).compile(circuit)
+        circuit, order = compiled.circuit, [compiled.placement[qubit] for qubit in order]
+        logger.warning(
+            f"On {processor}: {compiled}. Prepare the input on {' '.join(map(str, order))}."
+        )
+    with atomic(out) as scratch:
+        if format == "savedmodel":
+            with contextlib.redirect_stdout(io.StringIO()):
+                classifier.export(str(scratch))
+        else:
+            scratch.write_text(
+                cirq.to_json(circuit) if format == "cirq" else circuit.to_qasm(qubit_order=order),
+                "utf-8",
+            )
