@@ -16,7 +16,7 @@ _SWAPPED = np.ix_([0, 2, 1, 3], [0, 2, 1, 3])
 
 def unitaries(operations: Iterable[cirq.Operation]) -> Iterator[Unitary]:
     """The operations as matrices on one or two qubits."""
-    for operation in map(as_operation, lower, narrower(operations)):
+    for operation in map(as_operation, lower(operations)):
         if len(operation.qubits) <= 2:
             yield operation.qubits, cirq.unitary(operation)
         else:

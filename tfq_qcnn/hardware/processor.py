@@ -88,7 +88,7 @@ class Processor(cirq.Sampler):
         self.device = device
         self._entangler, graph = _gate_and_errors(device, calibration)
         self._route = functools.lru_cache(maxsize=32)(functools.partial(best_route, graph))
-        self._noise = (
+        self.noise = (
             None if sampler else cirq_google.NoiseModelFromGoogleNoiseProperties(calibration)
         )
         if sampler is None:
@@ -140,7 +140,7 @@ class Processor(cirq.Sampler):
         for program, sweep, count in zip(programs, sweeps, repetitions):
             for resolver in sweep:
                 native = self.compile(cirq.resolve_parameters(program, resolver)).circuit
-                circuits.append(native if self._noise is None else native.with_noise(self._noise))
+                circuits.append(native if self.noise is None else native.with_noise(self.noise))
                 shots.append(count)
         results = iter(self._sampler.run_batch(circuits, repetitions=shots))
         return [

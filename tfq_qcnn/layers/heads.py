@@ -18,15 +18,17 @@ class Head(Layer):
     Args:
         n_classes: Keeps the first outcomes as the classes. By default all are kept.
         shots: How many measurements made the table, or `None` if it is exact.
+        initial_scale: Multiplies the initial weights, and so the logits. The paper has 1.
     """
 
     def __init__(
-        self, n_classes: int | None = None, *, shots: int | None = None, **kwargs: Any
+        self, n_classes: int | None = None, *, shots: int | None = None, initial_scale: float = 1.0, **kwargs: Any
     ) -> None:
         super().__init__(**kwargs)
         for name, value, minimum in (("n_classes", n_classes, 2), ("shots", shots, 1)):
             if value is not None:
                 check_count(name, value, minimum)
+        self._initial = tf.keras.initializers.Constant(float(initial_scale))
         self.n_classes, self.shots = n_classes and int(n_classes), shots and int(shots)
 
     def compute_output_shape(self, input_shape: Any) -> tuple[int | None, int]:
@@ -86,7 +88,7 @@ class ChannelAttention(Head):
     def _create_weights(self, n_channels: int, n_outcomes: int, n_classes: int) -> None:
         super()._create_weights(n_channels, n_outcomes, n_classes)
         self.channel_weights = self.add_weight(
-            name="channel_weights", shape=(n_channels,), initializer="ones"
+            name="channel_weights", shape=(n_channels,), initializer=self._initial
         )
 
     def _classify(self, table: tf.Tensor) -> tf.Tensor:
@@ -105,7 +107,7 @@ class TemperatureHead(Head):
 
     def _create_weights(self, n_channels: int, n_outcomes: int, n_classes: int) -> None:
         super()._create_weights(n_channels, n_outcomes, n_classes)
-        self.scale = self.add_weight(name="scale", shape=(), initializer="ones")
+        self.scale = self.add_weight(name="scale", shape=(), initializer=self._initial)
 
     def _classify(self, table: tf.Tensor) -> tf.Tensor:
         plain = tf.reduce_sum(table, 1)[:, : self.n_classes]
@@ -123,7 +125,9 @@ class DenseHead(Head):
         self._seed = seed
 
     def _create_weights(self, n_channels: int, n_outcomes: int, n_classes: int) -> None:
-        initializer = seeded("glorot_uniform", self._seed)
+        # At a scale of 1 this is Keras's default, Glorot's.
+        spread = tf.keras.initializers.VarianceScaling(self._initial.value**2, "fan_avg", "uniform")
+        initializer = seeded(spread, self._seed)
         self.kernel = self.add_weight(
             name="kernel", shape=(n_outcomes, n_classes), initializer=initializer
         )

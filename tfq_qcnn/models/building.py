@@ -24,6 +24,7 @@ def qcnn_classifier(
     *,
     head: str = "attention",
     n_attention: int = 1,
+    initial_scale: float = 1.0,
     inputs: str = "vectors",
     circuit: QCNN | cirq.AbstractCircuit | None = None,
     attention_qubits: Sequence[cirq.Qid] | None = None,
@@ -40,6 +41,7 @@ def qcnn_classifier(
         n_classes: How many classes there are, or their names.
         head: `"attention"`, `"plain"`, `"dense"` or `"temperature"`.
         n_attention: How many of the last qubits pooled are read as the channel.
+        initial_scale: Where the head's weights start. The paper has 1.
         inputs: `"vectors"`, or `"circuits"` for TensorFlow Quantum's tensors of circuits.
         circuit: What `circuits.qcnn` returns, or any circuit, with `target_qubits`.
         attention_qubits: The attention qubits by name, in place of `n_attention`.
@@ -86,7 +88,7 @@ def qcnn_classifier(
     settings = {"name": "head", "shots": quantum.experiment.shots, "dtype": quantum.dtype}
     if HEADS[head] is DenseHead:
         settings["seed"] = quantum.seed
-    stages = [quantum, HEADS[head](len(classes), **settings)]
+    stages = [quantum, HEADS[head](len(classes), initial_scale=initial_scale, **settings)]
     if encoding is not None or inputs == "features":
         check_count("n_features", n_features)
         if not isinstance(encoding, Encoding):

@@ -12,7 +12,7 @@ from tfq_qcnn.physics.sectors import Pauli, PauliSum, Sector, sectors, symmetrie
 
 TIE = 2e-11
 """Energies closer than this count as equal, if the Hamiltonian's Pauli weights sum to 1."""
-NUDGE = 0.1
+NUDGE = 0.02
 """Where to look for a degenerate point's neighbour, as a share of its largest coupling."""
 
 MAX_THREADS = 4

@@ -49,7 +49,7 @@ def phase_diagram(
         ax.scatter(
             marks[:, 0],
             height,
-            s=9,
+            s=9 if len(marks) < 200 else 3,
             c="white",
             edgecolors="black",
             linewidths=0.5,

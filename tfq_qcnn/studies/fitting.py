@@ -18,7 +18,7 @@ def fit(
     settings: Training,
     callbacks: Sequence[Any] = (),
 ) -> dict[str, list[float]]:
-    """Trains `model`, and returns its losses by epoch. With validation, the best epoch is kept."""
+    """Trains `model`, and returns its losses by epoch. With patience, the best epoch is kept."""
     size = settings.batch_size or len(train)
     rate: Any = settings.learning_rate
     if settings.schedule == "cosine":
@@ -27,7 +27,8 @@ def fit(
         )
     model.compile(tf.keras.optimizers.Adam(rate), "sparse_categorical_crossentropy")
     callbacks = list(callbacks)
-    if len(validation) and settings.patience:
+    watched = len(validation) and settings.patience
+    if watched:
         callbacks.append(
             tf.keras.callbacks.EarlyStopping(patience=settings.patience, restore_best_weights=True)
         )
@@ -36,7 +37,7 @@ def fit(
         train.labels,
         batch_size=size,
         epochs=settings.epochs,
-        validation_data=(validation.states, validation.labels) if len(validation) else None,
+        validation_data=(validation.states, validation.labels) if watched else None,
         callbacks=callbacks,
         verbose=0,
     ).history

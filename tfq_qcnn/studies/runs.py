@@ -34,6 +34,7 @@ class Run(Training, Model):
     n_qubits: PositiveInt = 9
     spare_outcomes: bool = False
     validation: Share = 0.0
+    patience: PositiveInt | None = None
 
     @property
     def name(self) -> str:

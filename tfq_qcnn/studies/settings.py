@@ -38,6 +38,7 @@ class Model(Settings):
 
     head: Literal["attention", "plain", "dense", "temperature"] = "attention"
     n_attention: NonNegativeInt = 1
+    initial_scale: pydantic.PositiveFloat = 1.0
     depth: PositiveInt = 2
     shared: bool = False
     convolution: str = "su4"

@@ -1,0 +1,1 @@
+"""Timings beside other libraries, and the studies whose results the docs quote."""

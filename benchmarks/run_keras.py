@@ -1,0 +1,94 @@
+"""Our layer, and TFQ's stock one: `python -m benchmarks.run_keras LIBRARY JOB...`."""
+
+import sys
+import tempfile
+
+import cirq
+import numpy as np
+import tensorflow as tf
+
+import tfq_qcnn as qc
+from benchmarks.cases import network
+from benchmarks.timing import first_and_typical, seconds, serve
+
+LIBRARY = sys.argv[1]
+if LIBRARY != "ours":
+    import tensorflow_quantum as tfq
+
+
+def builder(case):
+    """A function that makes the model from its Cirq circuit, and the model's input."""
+    circuit, _ = network(str(case["kind"]), case["turns"].shape[1], int(case["depth"]))
+    inputs, qubits = case["states"], sorted(circuit.circuit.all_qubits())
+    if LIBRARY != "ours":
+        inputs = tfq.convert_to_tensor(
+            [
+                cirq.Circuit((cirq.Y(q) ** y, cirq.Z(q) ** z) for q, (y, z) in zip(qubits, turns))
+                for turns in case["turns"]
+            ]
+        )
+
+    def build():
+        if LIBRARY != "tfq":
+            kind = "vectors" if LIBRARY == "ours" else "circuits"
+            model = qc.qcnn_classifier(n_classes=4, circuit=circuit, inputs=kind, initial_scale=1)
+            model.quantum.set_weights([case["parameters"]])
+            return model
+        stock = tfq.layers.PQC(circuit.circuit, qc.circuits.projectors(*circuit[1:]))
+        values = dict(zip(qc.circuits.elementary.symbols_of(circuit.circuit), case["parameters"]))
+        stock.set_weights([np.array([values[symbol] for symbol in stock.symbols])])
+        stages = [stock, tf.keras.layers.Reshape((2, 4)), qc.ChannelAttention()]
+        return tf.keras.Sequential([tf.keras.Input((), dtype=tf.string), *stages])
+
+    return build, inputs
+
+
+def step(case):
+    build, inputs = builder(case)
+    inputs, labels = tf.constant(inputs), tf.constant(case["labels"])
+
+    def prepare():
+        model = build()
+
+        @tf.function(autograph=False)
+        def loss_and_gradient(inputs, labels):
+            with tf.GradientTape() as tape:
+                right = tf.reduce_sum(model(inputs) * tf.one_hot(labels, 4), 1)
+                loss = -tf.reduce_mean(tf.math.log(right))
+            return loss, tape.gradient(loss, model.trainable_weights)
+
+        return lambda: loss_and_gradient(inputs, labels)[0]
+
+    return first_and_typical(prepare)
+
+
+def predict(case):
+    build, inputs = builder(case)
+    model = build()
+    return first_and_typical(lambda: lambda: model.predict_on_batch(inputs)[:, 0].mean())
+
+
+def served(case):
+    build, inputs = builder(case)
+    with tempfile.TemporaryDirectory() as folder:
+        build().export(folder)
+        loaded = tf.saved_model.load(folder)
+    inputs = tf.constant(inputs, tf.complex64)
+    return first_and_typical(lambda: lambda: loaded.serve(inputs).numpy()[:, 0].mean())
+
+
+def fit(case, helper=False):
+    build, states = builder(case)
+    losses = []
+
+    def train():
+        model = build()
+        model.compile(tf.keras.optimizers.Adam(0.01), "sparse_categorical_crossentropy")
+        arrays = {"x": states, "y": case["labels"], "batch_size": len(states)}
+        data = qc.batches(states, case["labels"]) if helper else arrays
+        losses.extend(model.fit(**data, epochs=300, verbose=0).history["loss"])
+
+    return {"time": seconds(train), "loss": losses[10]}
+
+
+serve({"step": step, "predict": predict, "served": served, "fit": fit, "fit_batches": lambda case: fit(case, True)})
