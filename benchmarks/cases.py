@@ -25,16 +25,22 @@ def network(kind, n_qubits, depth=2):
     if kind != "own":
         gates = qc.circuits.CONVOLUTIONS["su4"], qc.circuits.POOLINGS["controlled_rotation"]
         options = dict(zip(("convolution", "pooling"), map(recorded, gates)))
-        return qc.circuits.qcnn(n_qubits, n_targets=2, depth=depth, shared=kind == "shared", **options), groups
+        return qc.circuits.qcnn(
+            n_qubits, n_targets=2, depth=depth, shared=kind == "shared", **options
+        ), groups
 
     @recorded
     def rotations(a, b, symbols):
-        yield [rotation(next(symbols))(q) for q in (a, b) for rotation in (cirq.rx, cirq.ry, cirq.rz)]
+        yield [
+            rotation(next(symbols))(q) for q in (a, b) for rotation in (cirq.rx, cirq.ry, cirq.rz)
+        ]
         yield cirq.ZZ(a, b) ** next(symbols)
 
     qubits, symbols = cirq.GridQubit.rect(1, n_qubits), sympy.numbered_symbols("t")
     bonds = list(itertools.pairwise(qubits))
-    circuit = cirq.Circuit(rotations(*bond, symbols) for layer in range(6) for bond in bonds[layer % 2 :: 2])
+    circuit = cirq.Circuit(
+        rotations(*bond, symbols) for layer in range(6) for bond in bonds[layer % 2 :: 2]
+    )
     # Reading the middle and both ends keeps nearly every gate inside the light cone.
     return qc.circuits.QCNN(circuit, (qubits[n_qubits // 2],), (qubits[1], qubits[-2])), groups
 
@@ -45,13 +51,21 @@ def case(n_qubits, batch, *, kind="qcnn", real=False, depth=2, examples=None):
     (circuit, attention, targets), groups = network(kind, n_qubits, depth)
     symbols = {symbol: index for index, symbol in enumerate(symbols_of(circuit))}
     shape = (len(groups), max(len(operations) for _, operations in groups))
-    projectors, rates, places = np.zeros((*shape, 4, 4), np.complex64), np.zeros(shape, np.float32), np.zeros(shape, int)
+    projectors, rates, places = (
+        np.zeros((*shape, 4, 4), np.complex64),
+        np.zeros(shape, np.float32),
+        np.zeros(shape, int),
+    )
     for row, (pair, operations) in enumerate(groups):
         for column, operation in enumerate(operations):
             (symbol,) = cirq.parameter_symbols(operation)
             is_radians = isinstance(operation.gate, (cirq.Rx, cirq.Ry, cirq.Rz))
-            half_turn = cirq.Circuit(cirq.resolve_parameters(operation, {symbol: np.pi if is_radians else 1}))
-            projectors[row, column] = (np.eye(4) - half_turn.unitary(pair) * (1j if is_radians else 1)) / 2
+            half_turn = cirq.Circuit(
+                cirq.resolve_parameters(operation, {symbol: np.pi if is_radians else 1})
+            )
+            projectors[row, column] = (
+                np.eye(4) - half_turn.unitary(pair) * (1j if is_radians else 1)
+            ) / 2
             rates[row, column], places[row, column] = 1 if is_radians else np.pi, symbols[symbol]
 
     # Product states, which TFQ prepares in two moments. No library's speed depends on the values.
@@ -60,7 +74,10 @@ def case(n_qubits, batch, *, kind="qcnn", real=False, depth=2, examples=None):
         zero, one = np.cos(np.pi * turns[..., 0] / 2), np.sin(np.pi * turns[..., 0] / 2)
         spins = np.stack([zero, one if real else one * np.exp(1j * np.pi * turns[..., 1])], -1)
         spins = spins.astype(np.float32 if real else np.complex64)
-        states, labels = np.array([functools.reduce(np.kron, row) for row in spins]), rng.integers(3, size=batch)
+        states, labels = (
+            np.array([functools.reduce(np.kron, row) for row in spins]),
+            rng.integers(3, size=batch),
+        )
     else:
         states, labels = examples.states.astype(np.float32), examples.labels
     return {

@@ -27,7 +27,9 @@ def measure(libraries, jobs, peer_python=None):
             np.savez(Path(folder, f"{index}.npz"), **arrays)
             arguments.append(f"{job}:{folder}/{index}.npz")
         for library in libraries:
-            python, script = (peer_python, "run_peers") if library in PEERS else (sys.executable, "run_keras")
+            python, script = (
+                (peer_python, "run_peers") if library in PEERS else (sys.executable, "run_keras")
+            )
             keras = {"TF_USE_LEGACY_KERAS": "1"} if "tfq" in library else {}
             command = [python, "-m", f"benchmarks.{script}", library, *arguments]
             done = subprocess.run(command, capture_output=True, text=True, env=os.environ | keras)
@@ -50,9 +52,19 @@ def _row(name, results, index, key, unit):
 def steps(peer_python):
     """Loss and gradient."""
     libraries = ["ours", *PEERS, *["tfq", "ours on tfq"] * available("tensorflow_quantum")]
-    found = {f"{n} × {batch}": measure(libraries, [("step", case(n, batch))], peer_python) for n, batch in SIZES}
-    for title, key, unit in (("Step, ms", "time", 1e-3), ("Time to the first step, s", "first", 1), ("Peak memory, GB", "memory", 1e9)):
-        yield title, pd.DataFrame([_row(name, results, 0, key, unit) for name, results in found.items()])
+    found = {
+        f"{n} × {batch}": measure(libraries, [("step", case(n, batch))], peer_python)
+        for n, batch in SIZES
+    }
+    for title, key, unit in (
+        ("Step, ms", "time", 1e-3),
+        ("Time to the first step, s", "first", 1),
+        ("Peak memory, GB", "memory", 1e9),
+    ):
+        yield (
+            title,
+            pd.DataFrame([_row(name, results, 0, key, unit) for name, results in found.items()]),
+        )
 
 
 def interfaces(peer_python):
@@ -73,7 +85,10 @@ def interfaces(peer_python):
     }
     libraries = ["ours", *PEERS]
     results = measure(libraries, jobs.values(), peer_python)
-    yield "Other work, ms", pd.DataFrame([_row(name, results, i, "time", 1e-3) for i, name in enumerate(jobs)])
+    yield (
+        "Other work, ms",
+        pd.DataFrame([_row(name, results, i, "time", 1e-3) for i, name in enumerate(jobs)]),
+    )
 
     results = measure(libraries, [("fit", ternary)], peer_python)
     helped = results | measure(["ours"], [("fit_batches", ternary)])
@@ -86,5 +101,12 @@ def memory(_):
     rows = []
     for n_qubits, batch, depth in ((20, 4, 2), (20, 4, 8), (20, 4, 24), (24, 4, 2), (20, 256, 2)):
         (found,) = measure(["ours"], [("step", case(n_qubits, batch, depth=depth))])["ours"]
-        rows.append({"work": f"{n_qubits} × {batch}, depth {depth}", "states, GB": 8e-9 * batch * 2**n_qubits, "peak, GB": found["memory"] / 1e9, "step, s": found["time"]})
+        rows.append(
+            {
+                "work": f"{n_qubits} × {batch}, depth {depth}",
+                "states, GB": 8e-9 * batch * 2**n_qubits,
+                "peak, GB": found["memory"] / 1e9,
+                "step, s": found["time"],
+            }
+        )
     yield "Memory of the whole process", pd.DataFrame(rows)

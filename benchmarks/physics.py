@@ -31,14 +31,24 @@ def ground_states(_):
         points = grid(family, points) if isinstance(points, dict) else points
         start = time.perf_counter()
         energies = qc.ground_states(terms, points, n_qubits).energies
-        row = {"work": f"`{name}`, {n_qubits} spins, {len(points)} points", "ours": time.perf_counter() - start}
+        row = {
+            "work": f"`{name}`, {n_qubits} spins, {len(points)} points",
+            "ours": time.perf_counter() - start,
+        }
         if n_qubits in _SAMPLE:
-            matrices = [openfermion.get_sparse_operator(term, n_qubits).real.tocsr() for term in terms]
+            matrices = [
+                openfermion.get_sparse_operator(term, n_qubits).real.tocsr() for term in terms
+            ]
             sample = np.linspace(0, len(points) - 1, _SAMPLE[n_qubits]).astype(int)
             start = time.perf_counter()
-            hamiltonians = (sum(c * matrix for c, matrix in zip(point, matrices)) for point in points[sample])
+            hamiltonians = (
+                sum(c * matrix for c, matrix in zip(point, matrices)) for point in points[sample]
+            )
             theirs = [eigsh(hamiltonian, 1, which="SA")[0][0] for hamiltonian in hamiltonians]
             row["eigsh"] = (time.perf_counter() - start) * len(points) / len(sample)
-            row |= {"gain": row["eigsh"] / row["ours"], "largest energy difference": abs(theirs - energies[sample]).max()}
+            row |= {
+                "gain": row["eigsh"] / row["ours"],
+                "largest energy difference": abs(theirs - energies[sample]).max(),
+            }
         rows.append(row)
     yield "Ground states, s", pd.DataFrame(rows)

@@ -91,4 +91,12 @@ def fit(case, helper=False):
     return {"time": seconds(train), "loss": losses[10]}
 
 
-serve({"step": step, "predict": predict, "served": served, "fit": fit, "fit_batches": lambda case: fit(case, True)})
+serve(
+    {
+        "step": step,
+        "predict": predict,
+        "served": served,
+        "fit": fit,
+        "fit_batches": lambda case: fit(case, True),
+    }
+)

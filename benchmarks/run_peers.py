@@ -41,7 +41,9 @@ def classifier(case):
     if sys.argv[1] == "tensorcircuit":
         simulate = jax.vmap(tensorcircuit, (None, 0))
     else:
-        simulate = qml.QNode(pennylane, qml.device("default.qubit", wires=n_qubits), interface="jax")
+        simulate = qml.QNode(
+            pennylane, qml.device("default.qubit", wires=n_qubits), interface="jax"
+        )
 
     def predict(weights, states):
         parameters, channels = weights
@@ -49,7 +51,9 @@ def classifier(case):
         factors = jnp.eye(4) + turning[..., None, None] * case["projectors"]
         gates = functools.reduce(lambda before, after: after @ before, jnp.unstack(factors, axis=1))
         table = simulate(gates, states.astype(jnp.complex64)).reshape(-1, 2, 4)
-        return jax.nn.softmax(jnp.einsum("k,bki->bi", channels, table / table.sum(2, keepdims=True)))
+        return jax.nn.softmax(
+            jnp.einsum("k,bki->bi", channels, table / table.sum(2, keepdims=True))
+        )
 
     def loss(weights, states, labels):
         return -jnp.log(predict(weights, states)[jnp.arange(len(labels)), labels]).mean()

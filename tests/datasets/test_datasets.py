@@ -9,15 +9,28 @@ from tfq_qcnn import datasets
 
 def test_the_binary_task():
     data = datasets.binary_phases(5)
-    assert np.bincount(data.train.labels).tolist() == [15, 25] and data.test.states.shape == (4096, 32)
+    assert np.bincount(data.train.labels).tolist() == [15, 25] and data.test.states.shape == (
+        4096,
+        32,
+    )
     assert (data.train.couplings[:, 1] == 0.8).all()
-    edges = [[1, 0.1, 0.84], [1, 0.1, 0.85], [1, 1.6, -1.38], [1, 1.6, -1.4], [2, 0.2, 1.68], [1, 3, 0]]
+    edges = [
+        [1, 0.1, 0.84],
+        [1, 0.1, 0.85],
+        [1, 1.6, -1.38],
+        [1, 1.6, -1.4],
+        [2, 0.2, 1.68],
+        [1, 3, 0],
+    ]
     assert data.train.family.phase(edges).tolist() == [0, 1, 0, 1, 0, -1]
 
 
 def test_the_ternary_task():
     data = datasets.ternary_phases(5)
-    assert np.bincount(data.train.labels).tolist() == [210] * 3 and np.bincount(data.test.labels).tolist() == [90] * 3
+    assert (
+        np.bincount(data.train.labels).tolist() == [210] * 3
+        and np.bincount(data.test.labels).tolist() == [90] * 3
+    )
     both = data.train + data.test
     g_zxz, g_x, g_zz = both.couplings.T
     np.testing.assert_allclose(g_zxz + g_x + g_zz, 4)
@@ -31,14 +44,21 @@ def test_excited_cluster_states_are_those_whose_stabiliser_is_negative():
     for circuit, label in zip(data.train.states, data.train.labels):
         qubits = sorted(circuit.all_qubits())
         state, order = circuit.final_state_vector(), {q: i for i, q in enumerate(qubits)}
-        stabilisers = [cirq.Z(qubits[i - 2]) * cirq.X(qubits[i - 1]) * cirq.Z(qubits[i]) for i in range(4)]
-        assert label == (min(s.expectation_from_state_vector(state, order).real for s in stabilisers) < 0)
+        stabilisers = [
+            cirq.Z(qubits[i - 2]) * cirq.X(qubits[i - 1]) * cirq.Z(qubits[i]) for i in range(4)
+        ]
+        assert label == (
+            min(s.expectation_from_state_vector(state, order).real for s in stabilisers) < 0
+        )
 
 
 def test_data_sets_save_and_load_whole(tmp_path):
     family = qc.physics.Family({"D": "XY - YX", "h": "Z"}, periodic=True)
     own = datasets.sweep(family, 3, {"D": 1, "h": [0.5, 2]}, label="chiral")
-    for data in (datasets.Dataset(own, datasets.sweep("ising", 3, [[1, 2]])), datasets.excited_cluster_states(3, rounds=1)):
+    for data in (
+        datasets.Dataset(own, datasets.sweep("ising", 3, [[1, 2]])),
+        datasets.excited_cluster_states(3, rounds=1),
+    ):
         data.save(tmp_path / "data.npz", overwrite=True)
         loaded = datasets.load(tmp_path / "data.npz")
         for old, new in ((data.train, loaded.train), (data.test, loaded.test)):
@@ -70,10 +90,23 @@ def test_qiskits_order_is_the_reverse_of_cirqs(tmp_path):
     circuit = cirq.testing.random_circuit(qubits, 8, 1, random_state=0)
     np.save(tmp_path / "states.npy", [circuit.final_state_vector(qubit_order=qubits[::-1])])
     found = datasets.read_states(tmp_path / "states.npy", qubit_order="qiskit")
-    np.testing.assert_allclose(found.states[0], circuit.final_state_vector(qubit_order=qubits), atol=1e-12)
+    np.testing.assert_allclose(
+        found.states[0], circuit.final_state_vector(qubit_order=qubits), atol=1e-12
+    )
 
 
-@pytest.mark.parametrize("labels", [[1, 0, 1], [1.0, 0.0, 1.0], [[1], [0], [1]], np.eye(2)[[1, 0, 1]], ["y", "x", "y"], [b"y", b"x", b"y"], [True, False, True]])
+@pytest.mark.parametrize(
+    "labels",
+    [
+        [1, 0, 1],
+        [1.0, 0.0, 1.0],
+        [[1], [0], [1]],
+        np.eye(2)[[1, 0, 1]],
+        ["y", "x", "y"],
+        [b"y", b"x", b"y"],
+        [True, False, True],
+    ],
+)
 def test_labels_in_every_form(labels, tmp_path):
     np.savez(tmp_path / "both.npz", states=random_states(2, 3), labels=labels)
     found = datasets.read_states(tmp_path / "both.npz", qubit_order="cirq")

@@ -4,7 +4,14 @@ import pytest
 import scipy.stats
 import sympy
 import tensorflow as tf
-from reference import assert_agrees_with_cirq, cirq_table, needs_qsim, needs_tfq, random_layer, random_states
+from reference import (
+    assert_agrees_with_cirq,
+    cirq_table,
+    needs_qsim,
+    needs_tfq,
+    random_layer,
+    random_states,
+)
 
 import tfq_qcnn as qc
 from tfq_qcnn.circuits import prepare_state
@@ -34,7 +41,9 @@ def test_shots_are_one_multinomial_sample(shots):
     np.testing.assert_allclose(counts, counts.round(), atol=1e-6)
     assert (counts.round().sum(axis=1) == shots).all()
     assert scipy.stats.chisquare(counts.sum(axis=0), 4000 * shots * chances).pvalue > 1e-3
-    np.testing.assert_allclose(np.cov(counts.T) / shots, np.diag(chances) - np.outer(chances, chances), atol=0.02)
+    np.testing.assert_allclose(
+        np.cov(counts.T) / shots, np.diag(chances) - np.outer(chances, chances), atol=0.02
+    )
 
 
 @pytest.mark.parametrize("jit_compile", [False, True])
@@ -79,11 +88,19 @@ def test_noise_and_its_gradient_agree_with_cirqs_density_matrices(noise):
     a, b, c = cirq.LineQubit.range(3)
     s, t = sympy.symbols("s t")
     # The control is read in the X basis, where a two-term shift of a controlled rotation fails.
-    circuit = cirq.Circuit(cirq.H(a), cirq.rx(s)(b).controlled_by(a), cirq.ISWAP(b, c) ** (s * t), cirq.H(a), cirq.Y(b) ** t)
+    circuit = cirq.Circuit(
+        cirq.H(a),
+        cirq.rx(s)(b).controlled_by(a),
+        cirq.ISWAP(b, c) ** (s * t),
+        cirq.H(a),
+        cirq.Y(b) ** t,
+    )
     circuit.append((cirq.ISWAP(b, c) ** t).controlled_by(a))
     layer = qc.ChannelPQC(circuit, [a], [b], noise=noise, seed=0)
     assert_agrees_with_cirq(layer, STATES, noise=noise)
-    np.testing.assert_allclose(qc.ChannelPQC.from_config(layer.get_config())(STATES), layer(STATES), atol=1e-6)
+    np.testing.assert_allclose(
+        qc.ChannelPQC.from_config(layer.get_config())(STATES), layer(STATES), atol=1e-6
+    )
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -111,7 +128,9 @@ def test_fit_on_a_sampler_states_its_cost_and_batches_its_circuits(caplog, tmp_p
     sampler = Recorder()
     model = qc.qcnn_classifier(circuit=NETWORK, backend=sampler, shots=2000, seed=0)
     model.compile(tf.keras.optimizers.Adam(0.1), "sparse_categorical_crossentropy")
-    losses = model.fit([prepare_state(state) for state in STATES], [0, 1], epochs=3, verbose=0).history["loss"]
+    losses = model.fit(
+        [prepare_state(state) for state in STATES], [0, 1], epochs=3, verbose=0
+    ).history["loss"]
     circuits, shots = np.sum(sampler.batches, axis=0)
     assert f"up to {circuits:,} circuits, {shots:,} shots" in caplog.text
     assert len(sampler.batches) == 6 and losses[-1] < losses[0]
@@ -136,4 +155,6 @@ def test_a_clean_model_can_be_fine_tuned_under_noise(gradient):
 @needs_tfq
 def test_a_sampler_takes_tfq_tensors():
     layer = qc.ChannelPQC(*NETWORK, backend=cirq.Simulator(seed=0), shots=100_000, seed=0)
-    np.testing.assert_allclose(layer(qc.circuit_tensor(STATES)), cirq_table(layer, STATES), atol=0.01)
+    np.testing.assert_allclose(
+        layer(qc.circuit_tensor(STATES)), cirq_table(layer, STATES), atol=0.01
+    )

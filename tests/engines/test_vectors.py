@@ -80,6 +80,15 @@ def test_undoing_blocks_pieces_and_xla_change_nothing(monkeypatch, limits, jit_c
         np.testing.assert_allclose(one, other, atol=2e-5)
 
 
+def test_a_model_that_runs_in_pieces_exports(monkeypatch, tmp_path):
+    model, states = qc.qcnn_classifier(6, seed=0), random_states(6, 7).astype(np.complex64)
+    expected = model(states)
+    monkeypatch.setattr(vectors, "PIECE_BYTES", 3 * 8 * 2**6)
+    model.export(str(tmp_path))
+    served = tf.saved_model.load(str(tmp_path))
+    np.testing.assert_allclose(served.serve(states), expected, atol=1e-5)
+
+
 def test_second_derivatives():
     qubit, t = cirq.LineQubit(0), sympy.Symbol("t")
     layer = qc.ChannelPQC(cirq.Circuit(cirq.ry(t)(qubit)), [], [qubit], seed=0)

@@ -23,7 +23,11 @@ def exact_table(circuit):
 @pytest.mark.parametrize("name", PROCESSORS)
 @pytest.mark.parametrize("kind", ["qcnn", "random"])
 def test_compiled_circuits_are_valid_and_give_the_layers_table(name, kind):
-    layer = qc.qcnn_classifier(9, 3, n_attention=3, seed=0).quantum if kind == "qcnn" else random_layer(5, 25, 1)
+    layer = (
+        qc.qcnn_classifier(9, 3, n_attention=3, seed=0).quantum
+        if kind == "qcnn"
+        else random_layer(5, 25, 1)
+    )
     (preparation,), _ = hardware.shallow_circuits(random_states(len(layer.qubits), 1), layer.qubits)
     processor = hardware.Processor(name)
     compiled = processor.compile(preparation + layer.measured_circuit())
@@ -40,10 +44,15 @@ def test_compiled_circuits_are_valid_and_give_the_layers_table(name, kind):
 @pytest.mark.parametrize("name", PROCESSORS)
 def test_virtual_processors_are_noisy_as_cirq_says(name):
     model = qc.qcnn_classifier(3, convolution="sqrt_iswap", initializer="zeros")
-    processor, start = hardware.Processor(name, seed=0), cirq.Circuit(cirq.X.on_each(model.quantum.qubits))
+    processor, start = (
+        hardware.Processor(name, seed=0),
+        cirq.Circuit(cirq.X.on_each(model.quantum.qubits)),
+    )
     table = hardware.measure(model, [start], processor, shots=20_000).ravel() / 20_000
     native = processor.compile(start + model.quantum.measured_circuit()).circuit
-    noisy = cirq.DensityMatrixSimulator(seed=0).run(native.with_noise(processor.noise), repetitions=20_000)
+    noisy = cirq.DensityMatrixSimulator(seed=0).run(
+        native.with_noise(processor.noise), repetitions=20_000
+    )
     expected = np.bincount(noisy.data["table"], minlength=4) / 20_000
     np.testing.assert_allclose(table, expected, atol=0.01)
     assert abs(table - exact_table(native)).max() > 0.015
@@ -52,7 +61,13 @@ def test_virtual_processors_are_noisy_as_cirq_says(name):
 def test_placement_avoids_a_qubit_that_the_calibration_marks_as_bad():
     calibration = cirq_google.engine.load_median_device_calibration("rainbow")
     circuit = qc.qcnn_classifier(4, seed=0).quantum.measured_circuit()
-    best = next(iter(hardware.Processor("rainbow", calibration=calibration).compile(circuit).placement.values()))
+    best = next(
+        iter(
+            hardware.Processor("rainbow", calibration=calibration)
+            .compile(circuit)
+            .placement.values()
+        )
+    )
     metrics = {name: dict(values) for name, values in calibration.items()}
     metrics["single_qubit_p00_error"][best,] = [0.45]
     worse = hardware.Processor("rainbow", calibration=cirq_google.Calibration(metrics=metrics))
@@ -72,12 +87,16 @@ def test_what_a_device_cannot_do():
     with pytest.raises(ValueError, match="Did you mean 'weber'"):
         hardware.Processor("webber")
     with pytest.raises(ValueError, match="no line of 30"):
-        hardware.Processor("rainbow").compile(cirq.Circuit(cirq.H.on_each(cirq.LineQubit.range(30))))
+        hardware.Processor("rainbow").compile(
+            cirq.Circuit(cirq.H.on_each(cirq.LineQubit.range(30)))
+        )
 
 
 @pytest.mark.parametrize("layers", [1, 2])
 def test_shallow_circuits_reach_the_fidelity_that_they_report(layers):
-    states = qc.datasets.sweep("cluster_zz", 9, [[3, 0.5, 0.5], [0.5, 3, 0.5], [0.5, 0.5, 3]]).states
+    states = qc.datasets.sweep(
+        "cluster_zz", 9, [[3, 0.5, 0.5], [0.5, 3, 0.5], [0.5, 0.5, 3]]
+    ).states
     for batch in (states, random_states(4, 2)):
         circuits, fidelities = hardware.shallow_circuits(batch, layers=layers)
         made = np.array([circuit.final_state_vector() for circuit in circuits])

@@ -129,12 +129,17 @@ def test_a_bad_state_is_an_error_outside_a_graph_and_nan_inside(bad):
         ((BELL + cirq.depolarize(0.1)(A), [A], [B]), {}, "noise channels"),
         ((BELL + cirq.X(A) ** sympy.floor(T), [A], [B]), {}, "floor"),
         ((BELL + cirq.IdentityGate(qid_shape=[3])(cirq.LineQid(5, 3)), [A], [B]), {}, "two levels"),
-        ((BELL, [A], [B]), {"qubits": cirq.LineQubit.range(50), "backend": "tensorflow"}, "memory"),
     ],
 )
 def test_bad_arguments(arguments, options, message):
     with pytest.raises(ValueError, match=message):
         qc.ChannelPQC(*arguments, **options)
+
+
+def test_a_size_that_cannot_fit():
+    layer = qc.ChannelPQC(BELL, [A], [B], qubits=cirq.LineQubit.range(50))
+    with pytest.raises(ValueError, match="memory"):
+        layer(tf.keras.Input((2**50,)))
 
 
 def test_wrong_width():

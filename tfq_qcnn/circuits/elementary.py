@@ -156,7 +156,11 @@ def _controlled(gate: cirq.ControlledGate, qubits: tuple[cirq.Qid, ...]) -> Iter
     for values in gate.control_values.expand():
         for step in steps:
             if isinstance(step, Rotation):
-                wider = replace(step, controls=controls + step.controls, control_values=values + step.control_values)
+                wider = replace(
+                    step,
+                    controls=controls + step.controls,
+                    control_values=values + step.control_values,
+                )
                 yield from _with_fewer_controls(wider)
             else:
                 yield from _lower(cirq.ControlledOperation(controls, step, values))
@@ -170,9 +174,13 @@ def _with_fewer_controls(rotation: Rotation) -> Iterator[Step]:
     controls, values, half = rotation.controls, rotation.control_values, rotation.exponent / 2
     flip = cirq.X(controls[-1]).controlled_by(*controls[:-1], control_values=values[:-1])
     for sign in (1, -1):
-        yield replace(rotation, exponent=sign * half, controls=controls[-1:], control_values=values[-1:])
+        yield replace(
+            rotation, exponent=sign * half, controls=controls[-1:], control_values=values[-1:]
+        )
         yield from _lower(flip)
-    yield from _with_fewer_controls(replace(rotation, exponent=half, controls=controls[:-1], control_values=values[:-1]))
+    yield from _with_fewer_controls(
+        replace(rotation, exponent=half, controls=controls[:-1], control_values=values[:-1])
+    )
 
 
 def _from_spectrum(operation: cirq.Operation) -> Iterator[cirq.Operation]:

@@ -13,6 +13,7 @@ from tfq_qcnn.circuits import storage
 from tfq_qcnn.circuits.preparation import is_circuit_list
 from tfq_qcnn.datasets.arrays import read_arrays
 from tfq_qcnn.files import PathLike, atomic, check_absent, check_format
+from tfq_qcnn.mps import joined
 from tfq_qcnn.physics import Family
 
 FORMAT = 1
@@ -23,7 +24,8 @@ class Examples:
     """Inputs for a model, with what is known about them.
 
     Attributes:
-        states: State vectors `(count, 2**n_qubits)`, Cirq circuits, or rows of features.
+        states: State vectors `(count, 2**n_qubits)`, padded matrix product states, Cirq
+            circuits, or rows of features.
         labels: Indices into `classes`, of shape `(count,)`, if known.
         classes: The names of the classes.
         couplings: For ground states, the points `(count, len(family.terms))`.
@@ -63,7 +65,7 @@ class Examples:
         if self.family and other.family and self.family.stored() == other.family.stored():
             couplings = np.concatenate([self.couplings, other.couplings])
         parts = (self.states, other.states)
-        states = [*parts[0], *parts[1]] if is_circuit_list(self.states) else np.concatenate(parts)
+        states = [*parts[0], *parts[1]] if is_circuit_list(self.states) else joined(parts)
         return Examples(
             states, labels, classes, couplings, None if couplings is None else self.family
         )

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from tfq_qcnn import mps
 from tfq_qcnn.checks import check_choice, check_states
 from tfq_qcnn.circuits.preparation import is_circuit_list
 from tfq_qcnn.datasets.arrays import read_arrays
@@ -26,7 +27,8 @@ def from_states(
     """Checks your states and labels, and puts the amplitudes in Cirq's order.
 
     Args:
-        states: Real or complex vectors `(count, 2**n_qubits)`, or a list of Cirq circuits.
+        states: Real or complex vectors `(count, 2**n_qubits)`, a list of Cirq circuits, or
+            matrix product states: a list of quimb's, or one padded array.
         labels: Integers from 0, one-hot rows, or names.
         qubit_order: `"cirq"` if qubit 0 is the most significant bit, as in OpenFermion and
             PennyLane, or `"qiskit"` if it is the least, as in Qulacs.
@@ -36,7 +38,13 @@ def from_states(
     array([[0, 0, 1, 0]])
     """
     check_choice("qubit_order", qubit_order, QUBIT_ORDERS)
-    if not is_circuit_list(states):
+    if mps.is_mps_list(states) or (isinstance(states, np.ndarray) and states.ndim == mps.RANK):
+        states = mps.check_mps(mps.from_quimb(states) if mps.is_mps_list(states) else states)
+        if qubit_order != "cirq":
+            raise ValueError(
+                "Expected qubit_order='cirq' for matrix product states: site 0 is qubit 0."
+            )
+    elif not is_circuit_list(states):
         states = check_states(states)
         if qubit_order == "qiskit":
             n_qubits = states.shape[1].bit_length() - 1

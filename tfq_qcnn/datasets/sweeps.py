@@ -18,6 +18,7 @@ def sweep(
     couplings: Mapping[str, ArrayLike] | ArrayLike,
     *,
     label: str | None = None,
+    **solver: Any,
 ) -> Examples:
     """Ground states of a family, labelled by its reference phases where it has them.
 
@@ -27,6 +28,7 @@ def sweep(
         couplings: A number or a list for each coupling by name, of which every combination is
             taken, or else the points themselves, of shape `(points, terms)`.
         label: The phase of all these points, in place of the reference.
+        solver: Options of `ground_states`, such as `method="dmrg"`.
 
     >>> line = sweep("ising", 6, {"J": 1, "h": [0.2, 0.4, 2.0]})
     >>> line.states.shape, line.labels, line.classes
@@ -34,7 +36,7 @@ def sweep(
     """
     family = families.family(family)
     points = grid(family, couplings) if isinstance(couplings, Mapping) else couplings
-    states = ground_states(family.operators(n_qubits), points, n_qubits).states
+    states = ground_states(family.operators(n_qubits), points, n_qubits, **solver).states
     points = np.real(points).astype(float)
     labels, classes = family.phase(points), family.phases
     if label is not None:

@@ -1,5 +1,7 @@
 """The built-in tasks. All are computed, and nothing is downloaded."""
 
+from typing import Any
+
 import cirq
 import numpy as np
 
@@ -9,16 +11,24 @@ from tfq_qcnn.datasets.examples import Dataset, Examples
 from tfq_qcnn.datasets.sweeps import sweep
 
 
-def binary_phases(n_qubits: int = 9) -> Dataset:
-    """SPT or not, for the paper's Eq. 6: 40 points on a line to train, a 64 x 64 grid to test."""
+def binary_phases(n_qubits: int = 9, *, resolution: int = 64, **solver: Any) -> Dataset:
+    """SPT or not, for the paper's Eq. 6: 40 points on a line to train, a square grid to test.
+
+    The grid has `resolution` points a side. `solver` holds options of `ground_states`.
+    """
+    check_count("resolution", resolution, minimum=2)
     line = {"g_zxz": 1, "g_x": 0.8, "g_xx": np.linspace(-1.6, 1.6, 40)}
-    plane = {"g_zxz": 1, "g_x": np.linspace(0, 1.6, 64), "g_xx": np.linspace(-1.6, 1.6, 64)}
+    plane = {
+        "g_zxz": 1,
+        "g_x": np.linspace(0, 1.6, resolution),
+        "g_xx": np.linspace(-1.6, 1.6, resolution),
+    }
     # The larger part comes first, so that a size that cannot fit is refused at once.
-    test = sweep("cluster_xx", n_qubits, plane)
-    return Dataset(sweep("cluster_xx", n_qubits, line), test)
+    test = sweep("cluster_xx", n_qubits, plane, **solver)
+    return Dataset(sweep("cluster_xx", n_qubits, line, **solver), test)
 
 
-def ternary_phases(n_qubits: int = 9) -> Dataset:
+def ternary_phases(n_qubits: int = 9, **solver: Any) -> Dataset:
     """The three phases of the paper's Eq. 7: 300 evenly spread points in each, split 70:30."""
     # Rows of constant g_zz, as (g_zz, points). The points are the centres of equal cells, so none
     # lies on a boundary.
@@ -29,7 +39,7 @@ def ternary_phases(n_qubits: int = 9) -> Dataset:
         for g_zz, count in lower + upper
         for share in (np.arange(count) + 0.5) / count
     ]
-    return Dataset(*sweep("cluster_zz", n_qubits, points).split(0.3))
+    return Dataset(*sweep("cluster_zz", n_qubits, points, **solver).split(0.3))
 
 
 def excited_cluster_states(n_qubits: int = 8, *, rounds: int = 20, seed: int = 0) -> Dataset:

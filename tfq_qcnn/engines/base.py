@@ -14,12 +14,13 @@ from tfq_qcnn.engines.angles import Angles
 
 @dataclass(frozen=True)
 class Program:
-    """A lowered circuit, the order of its qubits and symbols, and the qubits that are read."""
+    """A lowered circuit, the order of its qubits and symbols, the qubits that are read, and the error that an approximate engine may make."""
 
     steps: Sequence[Step]
     qubits: Sequence[cirq.Qid]
     symbols: Sequence[sympy.Symbol]
     measured: Sequence[cirq.Qid]
+    tolerance: float
 
     @property
     def rotations(self) -> list[Rotation]:
@@ -44,3 +45,11 @@ class Engine(Protocol):
 
     def __call__(self, inputs: tf.Tensor, parameters: tf.Tensor) -> tf.Tensor:
         """Returns `[batch, 2**len(measured)]`, big-endian, and differentiable."""
+
+
+def working_precision(parameters: tf.Tensor) -> tf.DType:
+    """The parameters' own type, unless its matrix products would run as TF32, with three digits."""
+    details = map(tf.config.experimental.get_device_details, tf.config.get_visible_devices("GPU"))
+    has_tf32 = any(device.get("compute_capability", (0,))[0] >= 8 for device in details)
+    is_on = tf.config.experimental.tensor_float_32_execution_enabled()
+    return tf.float64 if has_tf32 and is_on else parameters.dtype

@@ -1,8 +1,10 @@
 """Chooses the engine for an experiment and an input, and measures what it returns."""
 
+import contextlib
 import functools
 import logging
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import cirq
@@ -10,18 +12,32 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
+from tfq_qcnn import mps
 from tfq_qcnn.checks import check_state_shape, check_states, shape_error
 from tfq_qcnn.circuits import storage
 from tfq_qcnn.circuits.preparation import final_states
 from tfq_qcnn.engines import shots
 from tfq_qcnn.engines.base import Engine
 from tfq_qcnn.engines.experiment import Experiment
+from tfq_qcnn.engines.mps import MPSEngine
 from tfq_qcnn.engines.samplers import SamplerEngine
 from tfq_qcnn.engines.tfq import TFQEngine, assert_on_qubits, circuit_tensor, relabelling
 from tfq_qcnn.engines.vectors import VectorEngine
 from tfq_qcnn.optional import available, require
 
 logger = logging.getLogger("tfq_qcnn")
+
+
+@contextlib.contextmanager
+def _assertions_as_errors() -> Iterator[None]:
+    """Raises our own failed assertions without TensorFlow's pages of traceback."""
+    try:
+        yield
+    except tf.errors.InvalidArgumentError as error:
+        ours = re.search(r"(Expected input circuits|Truncating).*", error.message)
+        if not ours:
+            raise
+        raise ValueError(re.sub(r"[][]|b?'", "", ours[0])) from None
 
 
 class Dispatcher:
@@ -45,8 +61,8 @@ class Dispatcher:
             self._sampler = require("qsimcirq").QSimSimulator(seed=seed)
         if self._sampler is not None or experiment.noise is not None:
             self._circuit_runner = SamplerEngine(experiment, self._sampler, seed)
-        elif experiment.backend != "auto":
-            self._engine(TFQEngine if experiment.backend == "tfq" else VectorEngine)
+        elif experiment.backend == "tfq":
+            self._engine(TFQEngine)
         if isinstance(experiment.backend, cirq.Sampler):
             logger.warning(
                 "On this sampler, each input takes one circuit of %d shots, and its gradient %d more.",
@@ -67,7 +83,13 @@ class Dispatcher:
 
     def check_shape(self, shape: Sequence[int | None], circuits: bool) -> None:
         """Refuses inputs of a shape or a kind that the backend cannot take."""
-        if not circuits:
+        if len(shape) == mps.RANK:
+            mps.check_mps_shape(shape, len(self._ideal.qubits))
+            if self._circuit_runner is not None or self._experiment.backend == "tfq":
+                raise ValueError(
+                    "Matrix product states run only on the TensorFlow backend, without noise."
+                )
+        elif not circuits:
             check_state_shape(shape, len(self._ideal.qubits))
         elif len(shape) != 1:
             raise shape_error("circuits", "(batch,)", shape, "Pass a flat list of circuits.")
@@ -83,15 +105,22 @@ class Dispatcher:
 
     def check_values(self, inputs: NDArray[Any]) -> None:
         """Refuses a state that is zero or not finite, or a circuit on other qubits."""
-        if inputs.dtype.kind not in "OS":
+        if inputs.ndim == mps.RANK:
+            mps.check_mps(inputs)
+        elif inputs.dtype.kind not in "OS":
             check_states(inputs, len(self._ideal.qubits))
         elif self._circuit_runner is None:
-            try:
-                assert_on_qubits(
-                    tf.constant(inputs), list(relabelling(self._ideal.qubits).values())
-                )
-            except tf.errors.InvalidArgumentError as error:
-                raise ValueError(error.message) from None
+            with _assertions_as_errors():
+                assert_on_qubits(tf.constant(inputs), [*relabelling(self._ideal.qubits).values()])
+
+    def truncation_errors(self, states: NDArray[Any], parameters: tf.Tensor) -> NDArray[Any]:
+        """The MPS engine's estimate for each state."""
+        if states.ndim != mps.RANK:
+            return np.zeros(len(states))
+        _, errors = tf.function(self._engine(MPSEngine).estimate, autograph=False)(
+            states, parameters
+        )
+        return np.zeros(len(states)) if errors is None else errors.numpy()
 
     def encode(self, circuits: Sequence[cirq.AbstractCircuit], as_vectors: bool) -> NDArray[Any]:
         """Circuits in the form that the engine reads."""
@@ -121,11 +150,13 @@ class Dispatcher:
         self.check_values(inputs.numpy())
         self.prepare(inputs.shape.rank)
         # A graph would wrap a sampler's errors in its own.
-        return (self._as_graph if self._circuit_runner is None else self._table)(
-            inputs, parameters, seed
-        )
+        run = self._as_graph if self._circuit_runner is None else self._table
+        with _assertions_as_errors():
+            return run(inputs, parameters, seed)
 
     def _exact_kind(self, rank: int) -> type[Engine]:
+        if rank == mps.RANK:
+            return MPSEngine
         return TFQEngine if rank == 1 or self._experiment.backend == "tfq" else VectorEngine
 
     def _table(self, inputs: tf.Tensor, parameters: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:

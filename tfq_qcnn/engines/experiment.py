@@ -32,6 +32,7 @@ class Experiment:
     noise: cirq.Circuit | None
     readout_error: tuple[float, float]
     gradient: str
+    tolerance: float
 
     @classmethod
     def checked(
@@ -45,6 +46,7 @@ class Experiment:
         noise: Any,
         readout_error: Any,
         gradient: str,
+        tolerance: float,
     ) -> "Experiment":
         if not isinstance(circuit, cirq.AbstractCircuit):
             raise TypeError(f"Expected a cirq.Circuit, but got {type(circuit).__name__}.")
@@ -56,6 +58,8 @@ class Experiment:
         attention, targets = tuple(attention_qubits), tuple(target_qubits)
         check_readout(attention, targets, order)
         check_choice("gradient", gradient, ["shift", "noiseless"])
+        if not 0 < tolerance < 1:
+            raise ValueError(f"Expected a tolerance between 0 and 1, but got {tolerance}.")
         if shots is not None:
             check_count("shots", shots)
         if not isinstance(backend, cirq.Sampler):
@@ -82,6 +86,7 @@ class Experiment:
             noise,
             (float(errors[0]), float(errors[-1])),
             gradient,
+            float(tolerance),
         )
 
     @functools.cached_property
@@ -93,7 +98,9 @@ class Experiment:
         circuit = self.noise if noisy and self.noise is not None else self.circuit
         steps = lower(circuit.all_operations(), channels=circuit is self.noise)
         measured = self.attention_qubits + self.target_qubits
-        return Program(light_cone(steps, measured), self.qubits, self.symbols, measured)
+        return Program(
+            light_cone(steps, measured), self.qubits, self.symbols, measured, self.tolerance
+        )
 
     def stored(self) -> dict[str, Any]:
         """Plain data. A sampler is left out, since it may hold an account's credentials."""
@@ -104,4 +111,5 @@ class Experiment:
             "shots": self.shots,
             "readout_error": list(self.readout_error),
             "gradient": self.gradient,
+            "tolerance": self.tolerance,
         }

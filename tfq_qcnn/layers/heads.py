@@ -18,11 +18,16 @@ class Head(Layer):
     Args:
         n_classes: Keeps the first outcomes as the classes. By default all are kept.
         shots: How many measurements made the table, or `None` if it is exact.
-        initial_scale: Multiplies the initial weights, and so the logits. The paper has 1.
+        initial_scale: Where the weights start, which sets the scale of the logits. The paper has 1.
     """
 
     def __init__(
-        self, n_classes: int | None = None, *, shots: int | None = None, initial_scale: float = 1.0, **kwargs: Any
+        self,
+        n_classes: int | None = None,
+        *,
+        shots: int | None = None,
+        initial_scale: float = 1.0,
+        **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         for name, value, minimum in (("n_classes", n_classes, 2), ("shots", shots, 1)):
@@ -125,9 +130,11 @@ class DenseHead(Head):
         self._seed = seed
 
     def _create_weights(self, n_channels: int, n_outcomes: int, n_classes: int) -> None:
-        # At a scale of 1 this is Keras's default, Glorot's.
-        spread = tf.keras.initializers.VarianceScaling(self._initial.value**2, "fan_avg", "uniform")
-        initializer = seeded(spread, self._seed)
+        def initializer(shape: Any, dtype: Any) -> Any:
+            # Any scale past 1 goes to the diagonal, where it acts as the temperature head's does.
+            diagonal = (self._initial.value - 1) * tf.eye(*shape, dtype=dtype)
+            return seeded("glorot_uniform", self._seed)(shape, dtype) + diagonal
+
         self.kernel = self.add_weight(
             name="kernel", shape=(n_outcomes, n_classes), initializer=initializer
         )

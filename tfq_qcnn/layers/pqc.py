@@ -18,6 +18,7 @@ from tfq_qcnn.engines.dispatch import Dispatcher
 from tfq_qcnn.engines.experiment import Backend, Experiment
 from tfq_qcnn.files import check_format
 from tfq_qcnn.layers.base import Layer, plain_python, register, seeded
+from tfq_qcnn.mps import from_quimb, is_mps_list
 
 FORMAT = 1
 
@@ -29,7 +30,8 @@ class ChannelPQC(Layer):
     """Runs a circuit on a batch of states, and returns their joint probabilities.
 
     The input is real or complex state vectors `(batch, 2**len(qubits))`, whose scale and global
-    phase do not matter, or a tensor of circuits `(batch,)`. The output is a table
+    phase do not matter, matrix product states `(batch, len(qubits), bond, 2, bond)`, or a tensor
+    of circuits `(batch,)`. The output is a table
     `(batch, 2**len(attention_qubits), 2**len(target_qubits))` whose rows sum to 1. All indices
     are big-endian, in the order in which the qubits are listed.
 
@@ -44,6 +46,7 @@ class ChannelPQC(Layer):
         readout_error: The chance that a bit is misread, or those of misreading a 0 and a 1.
         gradient: On a sampler or under noise, `"shift"` for the true gradient, or `"noiseless"`
             for that of the ideal circuit, which costs no further circuits.
+        tolerance: The error in a probability that truncating a matrix product state may cause.
         initializer: Any Keras initialiser. The default is uniform from 0 to 1.
         seed: Fixes the initial weights and the shots.
 
@@ -67,6 +70,7 @@ class ChannelPQC(Layer):
         noise: cirq.NOISE_MODEL_LIKE | cirq.Circuit = None,
         readout_error: float | tuple[float, float] = 0.0,
         gradient: str = "shift",
+        tolerance: float = 0.01,
         initializer: Any = None,
         seed: int | None = None,
         **kwargs: Any,
@@ -84,6 +88,7 @@ class ChannelPQC(Layer):
             noise,
             readout_error,
             gradient,
+            tolerance,
         )
         if initializer is None:
             initializer = tf.keras.initializers.RandomUniform(0.0, 1.0)
@@ -149,6 +154,12 @@ class ChannelPQC(Layer):
         )
         return circuits, circuits * (self.experiment.shots or 0)
 
+    def truncation_errors(self, states: Any) -> np.ndarray:
+        """For matrix product states, an estimate of each table's largest error: 0 if exact."""
+        return self._engines.truncation_errors(
+            self.checked_input(states), tf.convert_to_tensor(self.parameters)
+        )
+
     def checked_input(self, inputs: Any, *, as_vectors: bool = False) -> np.ndarray:
         """`inputs` as an array for this layer, unless one of them is invalid.
 
@@ -156,7 +167,7 @@ class ChannelPQC(Layer):
         """
         if is_circuit_list(inputs):
             return self._engines.encode(list(inputs), as_vectors)
-        array = np.asarray(inputs)
+        array = from_quimb(inputs) if is_mps_list(inputs) else np.asarray(inputs)
         self._engines.check_shape(array.shape, circuits=array.dtype.kind in "OS")
         self._engines.check_values(array)
         return array

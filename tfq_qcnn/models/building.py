@@ -1,5 +1,6 @@
 """Builds a classifier, and rebuilds a trained model to run in another way."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from typing import Any
@@ -11,11 +12,12 @@ from tfq_qcnn.checks import check_choice, check_count, check_memory
 from tfq_qcnn.circuits import QCNN, qcnn
 from tfq_qcnn.layers import ChannelPQC, DenseHead
 from tfq_qcnn.layers.encodings import ENCODINGS, Encoding
-from tfq_qcnn.layers.heads import HEADS, Head
+from tfq_qcnn.layers.heads import HEADS, PRIOR_SHOTS, Head
 from tfq_qcnn.models.classifier import INPUTS, Classifier
 
 LAYOUT_OPTIONS = ("depth", "shared", "convolution", "pooling", "pool_size", "periodic")
-RUN_OPTIONS = ("backend", "shots", "noise", "readout_error", "gradient", "seed")
+LOGIT_SCALE = 32
+RUN_OPTIONS = ("backend", "shots", "noise", "readout_error", "gradient", "tolerance", "seed")
 
 
 def qcnn_classifier(
@@ -24,7 +26,7 @@ def qcnn_classifier(
     *,
     head: str = "attention",
     n_attention: int = 1,
-    initial_scale: float = 1.0,
+    initial_scale: float | None = None,
     inputs: str = "vectors",
     circuit: QCNN | cirq.AbstractCircuit | None = None,
     attention_qubits: Sequence[cirq.Qid] | None = None,
@@ -41,8 +43,9 @@ def qcnn_classifier(
         n_classes: How many classes there are, or their names.
         head: `"attention"`, `"plain"`, `"dense"` or `"temperature"`.
         n_attention: How many of the last qubits pooled are read as the channel.
-        initial_scale: Where the head's weights start. The paper has 1.
-        inputs: `"vectors"`, or `"circuits"` for TensorFlow Quantum's tensors of circuits.
+        initial_scale: Where the head's weights start. The paper has 1. The default is larger,
+            and suits the number of channels and shots.
+        inputs: `"vectors"`, `"mps"`, or `"circuits"` for TensorFlow Quantum's tensors of circuits.
         circuit: What `circuits.qcnn` returns, or any circuit, with `target_qubits`.
         attention_qubits: The attention qubits by name, in place of `n_attention`.
         target_qubits: The qubits to read in a circuit of your own.
@@ -68,7 +71,10 @@ def qcnn_classifier(
             raise ValueError("Expected target_qubits only with a circuit of your own.")
         check_count("n_qubits", n_qubits)
         assert n_qubits is not None
-        check_memory(f"A state of {n_qubits} qubits", 8 * 2 ** int(n_qubits), "Use fewer qubits.")
+        if inputs != "mps":
+            check_memory(
+                f"A state of {n_qubits} qubits", 8 * 2 ** int(n_qubits), "Use inputs='mps'."
+            )
         circuit = qcnn(
             options.get("qubits", n_qubits),
             n_targets=(len(classes) - 1).bit_length(),
@@ -88,6 +94,10 @@ def qcnn_classifier(
     settings = {"name": "head", "shots": quantum.experiment.shots, "dtype": quantum.dtype}
     if HEADS[head] is DenseHead:
         settings["seed"] = quantum.seed
+    if initial_scale is None:
+        initial_scale = _good_scale(
+            head, 2 ** len(quantum.attention_qubits), quantum.experiment.shots
+        )
     stages = [quantum, HEADS[head](len(classes), initial_scale=initial_scale, **settings)]
     if encoding is not None or inputs == "features":
         check_count("n_features", n_features)
@@ -98,6 +108,14 @@ def qcnn_classifier(
             )
         stages, inputs = [encoding, *stages], "features"
     return Classifier(stages, kind=inputs, classes=classes, n_features=n_features, source=source)
+
+
+def _good_scale(head: str, n_channels: int, shots: int | None) -> float:
+    """Weights whose logits span `LOGIT_SCALE`, or less if they would only amplify shot noise."""
+    span = min(LOGIT_SCALE, 1.6 * math.sqrt(shots or math.inf))
+    if head == "attention" and shots:
+        return span * (1 / n_channels + PRIOR_SHOTS / shots)
+    return span if head == "dense" else span / n_channels
 
 
 def _classes(n_classes: Any) -> list[str]:

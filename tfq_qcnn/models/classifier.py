@@ -20,7 +20,7 @@ from tfq_qcnn.layers.base import plain_python, register
 from tfq_qcnn.models.feeding import batches, one_epoch
 
 FORMAT = 1
-INPUTS = ("vectors", "circuits", "features")
+INPUTS = ("vectors", "circuits", "mps", "features")
 
 _KERAS_BATCH = 32
 _PREDICTION_AMPLITUDES = 2**20
@@ -31,7 +31,7 @@ class Classifier(tf.keras.Model):
     """An optional encoding, a `ChannelPQC` and a head. `qcnn_classifier` builds one.
 
     Attributes:
-        kind: What it takes: `"vectors"`, `"circuits"` or `"features"`.
+        kind: What it takes: `"vectors"`, `"circuits"`, `"mps"` or `"features"`.
         classes: The name of each output.
     """
 
@@ -47,12 +47,11 @@ class Classifier(tf.keras.Model):
     ) -> None:
         check_choice("inputs", kind, INPUTS)
         quantum = stages[-2]
+        amplitudes = np.result_type(quantum.dtype, np.complex64).name
         shape, dtype = {
-            "vectors": (
-                (2 ** len(quantum.qubits),),
-                np.result_type(quantum.dtype, np.complex64).name,
-            ),
+            "vectors": ((2 ** len(quantum.qubits),), amplitudes),
             "circuits": ((), "string"),
+            "mps": ((len(quantum.qubits), None, 2, None), amplitudes),
             "features": ((n_features,), quantum.dtype),
         }[kind]
         outputs = inputs = tf.keras.Input(shape, dtype=dtype, name=kind)
@@ -191,6 +190,8 @@ class Classifier(tf.keras.Model):
 
     @property
     def _prediction_batch(self) -> int:
+        if self.kind == "mps":
+            return _KERAS_BATCH
         return max(_PREDICTION_AMPLITUDES >> len(self.quantum.qubits), 1)
 
     def _checked_inputs(self, x: Any, announce: bool = False) -> NDArray[Any]:
@@ -208,7 +209,7 @@ class Classifier(tf.keras.Model):
         if y is None:
             raise ValueError("Expected labels beside the inputs, but got none.")
         dtype = self.quantum.dtype
-        if self.kind != "features" and x.dtype in (np.float64, np.complex128):
+        if self.kind != "features" and x.ndim == 2 and x.dtype in (np.float64, np.complex128):
             x = normalised(x).astype(
                 np.result_type(dtype, np.complex64) if np.iscomplexobj(x) else dtype
             )

@@ -6,9 +6,18 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tfq_qcnn import mps
 from tfq_qcnn.datasets import Examples
-from tfq_qcnn.models import Classifier
+from tfq_qcnn.models import Classifier, qcnn_classifier
 from tfq_qcnn.studies.settings import Training
+
+
+def classifier_for(examples: Examples, **options: Any) -> Classifier:
+    """`qcnn_classifier` for the size and kind of these state vectors or matrix product states."""
+    width = examples.states.shape[1]
+    if examples.states.ndim == mps.RANK:
+        return qcnn_classifier(width, inputs="mps", **options)
+    return qcnn_classifier(width.bit_length() - 1, **options)
 
 
 def fit(

@@ -16,7 +16,13 @@ from tfq_qcnn.studies.runs import Result
 from tfq_qcnn.studies.study import Study, expand
 
 RECIPES: dict[str, dict[str, Any]] = {
-    "paper": {"epochs": 300, "learning_rate": 0.01, "schedule": "constant", "spare_outcomes": True},
+    "paper": {
+        "epochs": 300,
+        "learning_rate": 0.01,
+        "schedule": "constant",
+        "initial_scale": 1,
+        "spare_outcomes": True,
+    },
 }
 HEADS: list[dict[str, Any]] = [
     {"task": "ternary", "head": ["plain", "attention", "dense", "temperature"], "n_attention": 1},

@@ -117,7 +117,11 @@ def _examples(
         raise ValueError("Expected states, since this model was not saved with its Hamiltonian.")
     family = Family.restored(stored)
     points = read_table(couplings).numbers(list(family.terms))
-    return datasets.sweep(family, len(model.quantum.qubits), points)
+    solver = {
+        "method": "dmrg" if model.kind == "mps" else "exact",
+        **model.source.get("solver", {}),
+    }
+    return datasets.sweep(family, len(model.quantum.qubits), points, **solver)
 
 
 def prediction_table(

@@ -13,7 +13,7 @@ from tfq_qcnn.datasets import Dataset, Examples
 from tfq_qcnn.datasets.sweeps import grid
 from tfq_qcnn.files import PathLike
 from tfq_qcnn.physics import Family
-from tfq_qcnn.studies.settings import Model, Settings, Share, Training, read_toml, validated
+from tfq_qcnn.studies.settings import Model, Settings, Share, Solver, Training, read_toml, validated
 
 TASKS = ("binary_phases", "ternary_phases", "excited_cluster_states")
 
@@ -43,7 +43,7 @@ class Region(Settings):
     label: Annotated[str, Field(coerce_numbers_to_str=True)] | None = None
 
 
-class Hamiltonian(Settings):
+class Hamiltonian(Solver):
     """A built-in family by name, or patterns under the names of their couplings."""
 
     n_qubits: PositiveInt
@@ -166,7 +166,9 @@ class Problem(Settings):
 
         def examples(regions: list[Region]) -> Examples:
             first, *rest = (
-                datasets.sweep(family, hamiltonian.n_qubits, r.couplings, label=r.label)
+                datasets.sweep(
+                    family, hamiltonian.n_qubits, r.couplings, label=r.label, **hamiltonian.solver()
+                )
                 for r in regions
             )
             return sum(rest, first).with_classes(classes)

@@ -11,14 +11,18 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 from pydantic import PositiveInt
 
 from tfq_qcnn import datasets
 from tfq_qcnn.datasets.arrays import read_arrays
 from tfq_qcnn.files import atomic, check_format
+from tfq_qcnn.mps import joined
 from tfq_qcnn.studies.settings import Model, Share, Training
 
 FORMAT = 1
+DRAWS = 10
+"""With shots, a score is the mean over this many independent samples."""
 
 _LIBRARIES = ("tfq-qcnn", "tensorflow", "keras", "cirq-core", "openfermion", "numpy", "scipy")
 
@@ -97,11 +101,18 @@ def perform(run: Run, examples: dict[str, datasets.Examples]) -> tuple[Result, b
     history = fit(model, train, validation, run)
 
     parts = {**examples, "train": train, "validation": validation}
-    everything = model.predict(np.concatenate([part.states for part in parts.values()]), verbose=0)
-    predictions = dict(zip(parts, np.split(everything, np.cumsum([*map(len, parts.values())]))))
-    measured: dict[str, float] = {}
-    for name in ("train", "validation", "test"):
-        measured |= scores(predictions[name], parts[name], name)
+    states = joined([part.states for part in parts.values()])
+    # One draw of shots would leave more noise in the scores than the heads differ by.
+    draws = [model.predict(states, verbose=0) for _ in range(DRAWS if run.shots else 1)]
+    pieces = np.split(np.array(draws), np.cumsum([*map(len, parts.values())]), axis=1)
+    predictions = {name: piece[0] for name, piece in zip(parts, pieces)}
+    each = [
+        scores(draw, parts[name], name)
+        for name, piece in zip(parts, pieces)
+        if name != "cut"
+        for draw in piece
+    ]
+    measured = pd.DataFrame(each).mean().to_dict()
     record = {
         "format": FORMAT,
         "settings": run.model_dump(),

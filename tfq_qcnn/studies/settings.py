@@ -38,7 +38,7 @@ class Model(Settings):
 
     head: Literal["attention", "plain", "dense", "temperature"] = "attention"
     n_attention: NonNegativeInt = 1
-    initial_scale: pydantic.PositiveFloat = 1.0
+    initial_scale: pydantic.PositiveFloat | None = None
     depth: PositiveInt = 2
     shared: bool = False
     convolution: str = "su4"
@@ -54,6 +54,17 @@ class Model(Settings):
 
     def arguments(self) -> dict[str, Any]:
         return self.model_dump(include=set(Model.model_fields))
+
+
+class Solver(Settings):
+    """The options of `ground_states`."""
+
+    method: Literal["exact", "dmrg"] = "exact"
+    max_bond: PositiveInt = 64
+    max_discarded: Share = 1e-4
+
+    def solver(self) -> dict[str, Any]:
+        return self.model_dump(include=set(Solver.model_fields))
 
 
 class Training(Settings):

@@ -1,16 +1,12 @@
 """Runs a grid of settings in parallel, stores each run as it ends, and resumes where it stopped."""
 
-import gc
 import itertools
 import json
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import loky
 import pandas as pd
 from tqdm.auto import tqdm
 
@@ -18,6 +14,7 @@ from tfq_qcnn.datasets import Examples
 from tfq_qcnn.files import PathLike, atomic, check_absent, write_table
 from tfq_qcnn.studies.runs import Result, Run, perform, task_examples
 from tfq_qcnn.studies.settings import validated
+from tfq_qcnn.workers import local_workers
 
 _LEADING = ["task", "head", "n_attention", "seed"]
 
@@ -70,7 +67,7 @@ class Study:
         failures: dict[Run, BaseException] = {}
         total, done = len(self.runs), len(self.runs) - len(pending)
         with (
-            _local_workers(len(pending)) as (pool, n_workers),
+            local_workers(len(pending), "tfq_qcnn.models") as (pool, n_workers),
             tqdm(total=total, initial=done, unit="run") as bar,
         ):
             for run, future in self._as_finished(pool, pending, 2 * n_workers):
@@ -125,28 +122,3 @@ class Study:
 
 
 REPORTS = ("results.csv", "report.html", "figures")
-
-
-@contextmanager
-def _local_workers(n_runs: int) -> Iterator[tuple[Executor, int]]:
-    """A process for each core. One thread each beats sharing cores, and makes results repeatable."""
-    count = max(min(loky.cpu_count(), n_runs), 1)
-    threads = ("TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS", "OMP_NUM_THREADS")
-    pool = loky.ProcessPoolExecutor(
-        count, initializer=_start_worker, env=dict.fromkeys(threads, "1")
-    )
-    try:
-        for _ in range(count * bool(n_runs)):
-            pool.submit(int)
-        yield pool, count
-    finally:
-        pool.shutdown(kill_workers=True)
-
-
-def _start_worker() -> None:
-    # TensorFlow's C++ logs ignore every setting. Errors still come back as exceptions.
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
-    import tfq_qcnn.models  # noqa: F401
-
-    # Every full collection would otherwise walk the million objects of these libraries.
-    gc.freeze()

@@ -15,7 +15,7 @@ from tfq_qcnn.datasets import Examples
 from tfq_qcnn.files import PathLike, atomic, check_absent, write_table
 from tfq_qcnn.layers import AmplitudeEncoding, AngleEncoding
 from tfq_qcnn.models import Classifier, qcnn_classifier
-from tfq_qcnn.studies.fitting import fit, scores
+from tfq_qcnn.studies.fitting import classifier_for, fit, scores
 from tfq_qcnn.studies.predicting import prediction_table
 from tfq_qcnn.studies.problem import Problem
 from tfq_qcnn.studies.report import save_figure
@@ -39,7 +39,8 @@ def train(problem: PathLike, out: PathLike, *, overwrite: bool = False) -> dict[
     out.mkdir(parents=True, exist_ok=True)
     if settings.hamiltonian:
         # A fault in [model] should not wait for the diagonalisation.
-        qcnn_classifier(settings.hamiltonian.n_qubits, **settings.model.arguments())
+        kind = "mps" if settings.hamiltonian.method == "dmrg" else "vectors"
+        qcnn_classifier(settings.hamiltonian.n_qubits, inputs=kind, **settings.model.arguments())
     data, columns = settings.dataset(Path(problem).parent)
     if settings.hamiltonian:
         data.save(out / "data.npz", overwrite=True)
@@ -93,8 +94,10 @@ def _classifier(problem: Problem, examples: Examples, columns: list[str] | None)
         kind = "circuits" if problem.model.backend == "tfq" else "vectors"
         return qcnn_classifier(len(qubits), qubits=qubits, inputs=kind, **options)
     if columns is None:
-        source = examples.family and {"family": examples.family.stored()}
-        return qcnn_classifier(examples.states.shape[1].bit_length() - 1, source=source, **options)
+        source = {"family": examples.family.stored()} if examples.family else {}
+        if problem.hamiltonian:
+            source["solver"] = problem.hamiltonian.solver()
+        return classifier_for(examples, source=source, **options)
 
     assert problem.data is not None
     mean, deviation = examples.states.mean(axis=0), examples.states.std(axis=0)

@@ -11,12 +11,12 @@ import tensorflow as tf
 
 from tfq_qcnn.checks import check_memory
 from tfq_qcnn.circuits.cells import fuse
-from tfq_qcnn.engines.base import Program
+from tfq_qcnn.engines.base import Program, working_precision
+from tfq_qcnn.engines.pieces import Decorator, in_pieces
 from tfq_qcnn.engines.vectors.axes import Pass, arrange
 from tfq_qcnn.engines.vectors.blocks import group
 from tfq_qcnn.engines.vectors.evolution import probabilities
 from tfq_qcnn.engines.vectors.matrices import BlockMatrices
-from tfq_qcnn.engines.vectors.pieces import in_pieces
 
 PIECE_BYTES = 2**29
 """A batch larger than this is simulated in pieces."""
@@ -40,7 +40,7 @@ class VectorEngine:
         check_memory(
             f"Simulating one state vector of {self._n_qubits} qubits",
             _COPIES * 8 * 2**self._n_qubits,
-            "Use fewer qubits.",
+            "Use fewer qubits, or matrix product states.",
         )
         self._symbols = program.symbols
         self._measured = [program.qubits.index(qubit) for qubit in program.measured]
@@ -54,7 +54,7 @@ class VectorEngine:
         return passes, BlockMatrices(self._cells, passes, self._symbols)
 
     def __call__(self, states: tf.Tensor, parameters: tf.Tensor) -> tf.Tensor:
-        precision = tf.float64 if _products_lose_digits() else parameters.dtype
+        precision = working_precision(parameters)
         state_bytes = 2 * precision.size * 2**self._n_qubits
         piece = max(1, PIECE_BYTES // state_bytes)
         batch = states.shape[0] or _OPEN_BATCH
@@ -62,18 +62,12 @@ class VectorEngine:
         passes, build = self._plan(min(4 if n_bytes < _SMALL_BYTES else 5, self._n_qubits))
         n_kept = min(KEPT_BYTES // n_bytes, _MOST_KEPT)
 
-        def simulate(states: tf.Tensor, matrices: Sequence[tf.Tensor]) -> tf.Tensor:
-            return probabilities(states, matrices, passes, self._measured, n_kept)
+        def simulate(
+            states: tf.Tensor, matrices: Sequence[tf.Tensor], decorator: Decorator
+        ) -> tf.Tensor:
+            return probabilities(states, matrices, passes, self._measured, n_kept, decorator)
 
         matrices = build(tf.cast(parameters, precision))
         if batch > piece:
             return tf.cast(in_pieces(simulate, states, matrices, piece), parameters.dtype)
-        return tf.cast(simulate(states, matrices), parameters.dtype)
-
-
-def _products_lose_digits() -> bool:
-    """Whether float32 matrix products would run as TF32, which keeps three digits."""
-    details = map(tf.config.experimental.get_device_details, tf.config.get_visible_devices("GPU"))
-    return tf.config.experimental.tensor_float_32_execution_enabled() and any(
-        device.get("compute_capability", (0,))[0] >= 8 for device in details
-    )
+        return tf.cast(simulate(states, matrices, tf.custom_gradient), parameters.dtype)

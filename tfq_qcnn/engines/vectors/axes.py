@@ -10,13 +10,11 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
+from tfq_qcnn.engines.transposes import transposed
 from tfq_qcnn.engines.vectors.blocks import Block, members
 
 BATCH, PART = -1, -2
 Axes = list[int]
-
-# TensorFlow transposes more axes than this element by element, ten times slower.
-_MAX_RANK = 8
 
 
 class Pass(NamedTuple):
@@ -73,25 +71,4 @@ def _next_use(qubit: int, blocks: Sequence[Block]) -> float:
 
 def move(tensor: tf.Tensor, source: Axes, target: Axes) -> tf.Tensor:
     """Reorders the axes of `tensor`. Only the order of elements counts, not the shape."""
-    while source != target:
-        # Put as much of the target's tail in place as one transpose can.
-        tails = (target[start:] for start in range(len(target)))
-        steps = ([axis for axis in source if axis not in tail] + tail for tail in tails)
-        step = next(step for step in steps if len(_runs(source, step)) <= _MAX_RANK)
-        runs = _runs(source, step)
-        shape = [-1 if BATCH in run else 2 ** len(run) for run in runs]
-        order = sorted(range(len(runs)), key=lambda index: step.index(runs[index][0]))
-        tensor = tf.transpose(tf.reshape(tensor, shape), order)
-        source = step
-    return tensor
-
-
-def _runs(source: Axes, target: Axes) -> list[Axes]:
-    """Splits `source` into the longest runs of axes that are also neighbours in `target`."""
-    runs = [source[:1]]
-    for axis in source[1:]:
-        if target.index(axis) == target.index(runs[-1][-1]) + 1:
-            runs[-1].append(axis)
-        else:
-            runs.append([axis])
-    return runs
+    return transposed(tensor, source, target, lambda run: -1 if BATCH in run else 2 ** len(run))

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 import tensorflow as tf
 
+from tfq_qcnn.engines.pieces import Decorator
 from tfq_qcnn.engines.vectors.axes import BATCH, PART, Axes, Pass, move
 
 # Adding more terms than this in one go loses digits in single precision.
@@ -17,6 +18,7 @@ def probabilities(
     passes: Sequence[Pass],
     measured: Axes,
     n_kept: int,
+    custom_gradient: Decorator,
 ) -> tf.Tensor:
     """Probabilities `[batch, 2**len(measured)]` after all passes.
 
@@ -31,7 +33,7 @@ def probabilities(
     summed = [axis for axis in last.rest if axis != BATCH and axis not in measured]
     size = 2 ** len(last.window_out)
 
-    @tf.custom_gradient
+    @custom_gradient
     def squares(rows: tf.Tensor, *matrices: tf.Tensor) -> tuple[tf.Tensor, Callable[..., list]]:
         kept = {0: rows}
         state = _product(rows, matrices[0])

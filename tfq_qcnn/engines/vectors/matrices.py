@@ -1,91 +1,16 @@
-"""Builds the matrices of all blocks from the parameters, in a number of ops that grows with the
-logarithm of the circuit's depth."""
+"""Builds the real matrices of all blocks from those of their cells, in a few ops."""
 
-import functools
 import itertools
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 import sympy
 import tensorflow as tf
-from numpy.typing import NDArray
 
-from tfq_qcnn.circuits.cells import Cell, Factor
-from tfq_qcnn.engines.angles import Angles, take
+from tfq_qcnn.circuits.cells import Cell
+from tfq_qcnn.engines.angles import take
+from tfq_qcnn.engines.gates import CellMatrices, Products, axis_bits, spelt, spread
 from tfq_qcnn.engines.vectors.axes import PART, Pass
-
-# A product of this many factors is multiplied out ahead of time, into 2**_SERIES fixed terms.
-_SERIES = 6
-
-
-class Products:
-    """Multiplies out many chains of square matrices together, as one tree.
-
-    `leaves` lists the matrices to supply, as `(chain, place)`. A place past the end of its chain
-    stands for the identity. The products come back flattened and joined, in the order `chains`.
-    """
-
-    def __init__(self, lengths: Sequence[int]) -> None:
-        heights = [max(length - 1, 0).bit_length() for length in lengths]
-        self.chains = sorted(range(len(lengths)), key=heights.__getitem__)
-        self.leaves: list[tuple[int, int]] = []
-        self._splits: list[list[int]] = []
-        for height in range(max(heights), -1, -1):
-            right = [(chain, place + 2**height) for chain, place in self.leaves]
-            finished = [(chain, 0) for chain in self.chains if heights[chain] == height]
-            if right:
-                self._splits.insert(0, [len(right), len(right), len(finished)])
-            self.leaves += right + finished
-
-    def __call__(self, matrices: tf.Tensor) -> tf.Tensor:
-        results = []
-        for sizes in self._splits:
-            left, right, *finished = tf.split(matrices, sizes if sizes[2] else 2)
-            results += finished
-            matrices = tf.matmul(left, right)
-        return tf.reshape(tf.concat([*results, matrices], 0), [-1])
-
-
-class CellMatrices:
-    """The transposed unitary of every cell, flattened and joined in the order `order`."""
-
-    def __init__(self, cells: Sequence[Cell], symbols: Sequence[sympy.Symbol]) -> None:
-        self.width = max(1, *(len(cell.qubits) for cell in cells))
-        chains = [_merge_fixed(cell, self.width) for cell in cells]
-        length = min(_SERIES, max(map(len, chains)))
-        self._products = Products([-(-len(chain) // length) for chain in chains])
-        self.order = self._products.chains
-        identity = _identity(self.width)
-        series = [
-            (chains[chain][place * length :][:length] + [identity] * length)[:length]
-            for chain, place in self._products.leaves
-        ]
-        factors = list(itertools.chain(*series))
-        filler = symbols[0] if symbols else sympy.S.Zero
-        self._angles = Angles(
-            [filler if factor.exponent is None else factor.exponent for factor in factors],
-            symbols,
-            [factor.rate for factor in factors],
-        )
-        # Term s of a series takes the turning part of the factors whose bit is set in s.
-        self._bits = np.array(list(itertools.product((0.0, 1.0), repeat=length))).T
-        parts = np.array([[(f.fixed.T, f.turning.T) for f in one] for one in series], complex)
-        terms = parts[:, 0]
-        for place in range(1, length):
-            terms = terms[:, :, None] @ parts[:, None, place]
-            terms = terms.reshape(len(series), -1, *identity.fixed.shape)
-        terms = terms.reshape(len(series), 2**length, -1)
-        self._terms = terms.real.copy(), terms.imag.copy()
-
-    def __call__(self, parameters: tf.Tensor) -> tf.Tensor:
-        count, size = len(self._products.leaves), 2**self.width
-        phases = tf.matmul(tf.reshape(self._angles(parameters), [count, -1]), self._bits)
-        turns = tf.reshape(tf.complex(tf.cos(phases), tf.sin(phases)), [count, 1, -1])
-        # TensorFlow copies a complex constant into a graph one number at a time.
-        terms = tf.complex(*(tf.constant(part, phases.dtype) for part in self._terms))
-        series = tf.reshape(tf.matmul(turns, terms), [count, size, size])
-        return self._products(series)
 
 
 class BlockMatrices:
@@ -105,14 +30,13 @@ class BlockMatrices:
         ]
         self._products = Products([len(one.cells) for one, _ in variants])
 
-        starts = np.argsort(self._cells.order) * 4**self._cells.width
         sources, places = [], []
         for leaf, (chain, place) in enumerate(self._products.leaves):
             one, controls = variants[chain]
             cell = one.cells[place] if place < len(one.cells) else -1
             window = tuple(one.window_out[:-1])
-            at, entry = _spread(cells[cell].qubits, self._cells.width, window, controls)
-            sources.append(starts[cell] + entry)
+            at, entry = spread(cells[cell].qubits, self._cells.width, window, controls)
+            sources.append(self._cells.starts[cell] + entry)
             places.append(leaf * size**2 + at)
         self._sources, self._places = np.concatenate(sources), np.concatenate(places)
 
@@ -121,8 +45,8 @@ class BlockMatrices:
         layout = np.array([[0, half], [2 * half, 0]])
         self._real_form = []
         for (one, _), start in zip(variants, np.argsort(self._products.chains) * size**2):
-            rows, columns = _bits(one.window_in), _bits(one.window_out)
-            row, column = (_number(bits, one.window_out[:-1]) for bits in (rows, columns))
+            rows, columns = axis_bits(one.window_in), axis_bits(one.window_out)
+            row, column = (spelt(bits, one.window_out[:-1]) for bits in (rows, columns))
             parts = layout[rows[PART][:, None], columns[PART]]
             self._real_form.append(start + row[:, None] * size + column + parts)
 
@@ -134,51 +58,3 @@ class BlockMatrices:
         real, imaginary = tf.math.real(products), tf.math.imag(products)
         matrices = take(tf.concat([real, imaginary, -imaginary], 0), np.array(self._real_form))
         return tf.split(matrices, self._counts)
-
-
-def _bits(axes: Sequence[int]) -> dict[int, NDArray[Any]]:
-    """For each axis, its value at every index of the flattened axes."""
-    return dict(zip(axes, np.indices([2] * len(axes)).reshape(len(axes), -1)))
-
-
-def _number(bits: Mapping[int, Any], axes: Sequence[int]) -> Any:
-    """The big-endian number that `axes` spell."""
-    return sum(bits[axis] << place for place, axis in enumerate(reversed(axes)))
-
-
-def _spread(
-    qubits: Sequence[int], width: int, window: Sequence[int], controls: Mapping[int, int]
-) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Where the entries of a matrix on `qubits`, padded to `width`, go in one on `window`."""
-    bits = {**controls, **_bits(window)}
-    zeros = np.zeros(2 ** len(window), int)
-    idle = zeros + _number(bits, [qubit for qubit in window if qubit not in qubits])
-    own = zeros + _number(bits, qubits) << width - len(qubits)
-    row, column = np.nonzero(idle[:, None] == idle)
-    return row * len(zeros) + column, own[row] * 2**width + own[column]
-
-
-@functools.cache
-def _widening(places: tuple[int, ...], width: int) -> tuple[NDArray[Any], NDArray[Any]]:
-    return _spread(places, len(places), range(width), {})
-
-
-def _identity(width: int) -> Factor:
-    return Factor((), np.eye(2**width), np.zeros((2**width, 2**width)))
-
-
-def _merge_fixed(cell: Cell, width: int) -> list[Factor]:
-    """The cell's factors on `width` qubits, with each fixed gate folded into a neighbour."""
-    chain = [_identity(width)]
-    for factor in cell.factors:
-        at, entry = _widening(tuple(map(cell.qubits.index, factor.qubits)), width)
-        fixed, turning = np.zeros((2, 2**width, 2**width), complex)
-        fixed.flat[at], turning.flat[at] = factor.fixed.flat[entry], factor.turning.flat[entry]
-        last = chain[-1]
-        if factor.exponent is None:
-            chain[-1] = last._replace(fixed=fixed @ last.fixed, turning=fixed @ last.turning)
-        elif last.exponent is None:
-            chain[-1] = factor._replace(fixed=fixed @ last.fixed, turning=turning @ last.fixed)
-        else:
-            chain.append(factor._replace(fixed=fixed, turning=turning))
-    return chain

@@ -5,14 +5,22 @@ from typing import Any
 
 import tensorflow as tf
 
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+"""`tf.custom_gradient`, or what stands in for it where no gradient is needed."""
+
+
+def _forward_only(function: Callable[..., Any]) -> Callable[..., Any]:
+    # A SavedModel tries to store every custom gradient, and fails on one inside a loop.
+    return lambda *arguments: function(*arguments)[0]
+
 
 def in_pieces(
-    function: Callable[[tf.Tensor, Sequence[tf.Tensor]], tf.Tensor],
+    function: Callable[[tf.Tensor, Sequence[tf.Tensor], Decorator], tf.Tensor],
     batch: tf.Tensor,
     shared: Sequence[tf.Tensor],
     largest: int,
 ) -> tf.Tensor:
-    """`function(batch, shared)`, up to `largest` rows at a time. The gradient runs each piece again."""
+    """`function(batch, shared, decorator)`, `largest` rows at a time. A gradient reruns each."""
 
     @tf.custom_gradient
     def run(batch: tf.Tensor, *shared: tf.Tensor) -> tuple[tf.Tensor, Any]:
@@ -26,7 +34,7 @@ def in_pieces(
             return tf.gather(batch, tf.minimum(rows, length - 1))
 
         def joined(pieces: tf.Tensor) -> tf.Tensor:
-            return tf.reshape(pieces, [-1, pieces.shape[-1]])[:length]
+            return tf.reshape(pieces, tf.concat([[-1], tf.shape(pieces)[2:]], 0))[:length]
 
         def backward(upstream: tf.Tensor) -> list[tf.Tensor]:
             padded = tf.pad(upstream, [[0, count * size - length], [0, 0]])
@@ -35,15 +43,19 @@ def in_pieces(
                 inputs = [piece(rows), *shared]
                 with tf.GradientTape() as tape:
                     tape.watch(inputs)
-                    output = function(inputs[0], shared)
-                return tape.gradient(output, inputs, tf.gather(padded, rows))
+                    output = function(inputs[0], shared, tf.custom_gradient)
+                return tape.gradient(output, inputs, tf.gather(padded, rows), "zero")
 
             dtypes = [tensor.dtype for tensor in (batch, *shared)]
             own, *common = _map(differentiate, rows, dtypes)
             return [joined(own), *(tf.reduce_sum(gradient, 0) for gradient in common)]
 
         return joined(
-            _map(lambda rows: function(piece(rows), shared), rows, shared[0].dtype)
+            _map(
+                lambda rows: function(piece(rows), shared, _forward_only),
+                rows,
+                shared[0].dtype.real_dtype,
+            )
         ), backward
 
     return run(batch, *shared)
