@@ -122,8 +122,10 @@ def boundaries(model: Any, examples: Examples) -> pd.DataFrame:
     values, names = predictions(model, examples)
     pairs, best = Chart.of(examples).neighbours(), values.argmax(axis=1)
     a, b = pairs[best[pairs[:, 0]] != best[pairs[:, 1]]].T
-    lead_a = values[a, best[a]] - values[a, best[b]]
-    lead_b = values[b, best[b]] - values[b, best[a]]
+    # Logits still vary smoothly where probabilities have saturated.
+    logits = np.log(values.astype(float).clip(1e-37))
+    lead_a = logits[a, best[a]] - logits[a, best[b]]
+    lead_b = logits[b, best[b]] - logits[b, best[a]]
     share = (lead_a / (lead_a + lead_b))[:, None]
     crossings = examples.couplings[a] + share * (examples.couplings[b] - examples.couplings[a])
     assert examples.family is not None

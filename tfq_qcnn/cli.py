@@ -36,6 +36,11 @@ def _reproduce(**options: Any) -> None:
     print(f"\nFigures and tables: {options['out'] / 'report.html'}")
 
 
+def _study(**options: Any) -> None:
+    print(studies.summary(studies.study(**options)).to_string(index=False))
+    print(f"\nFigures and tables: {options['out'] / 'report.html'}")
+
+
 def _train(**options: Any) -> None:
     for name, value in studies.train(**options).items():
         print(f"{name}: {value:.4f}" if isinstance(value, float) else f"{name}: {value}")
@@ -68,7 +73,13 @@ def _parser() -> argparse.ArgumentParser:
     add = command(_reproduce, "run the experiments of the paper")
     add("--out", type=Path, default="results", help="folder for the results (default: results)")
     add("--seeds", type=int, default=10, help="random starts for each model (default: 10)")
-    add("--recipe", choices=["paper"], default="paper", help="how to train (default: paper)")
+    add("--recipe", choices=["paper", "best"], default="paper", help="(default: paper)")
+    add("--scheduler", metavar="ADDRESS", help="a Dask scheduler, in place of the local cores")
+
+    add = command(_study, "run a grid of settings and seeds, or resume one")
+    add("grids", type=Path, metavar="study", help="a TOML file")
+    add("--out", type=Path, default="results", help="folder for the results (default: results)")
+    add("--scheduler", metavar="ADDRESS", help="a Dask scheduler, in place of the local cores")
 
     add = command(_train, "train the classifier of a problem file")
     add("problem", type=Path, help="a TOML file")

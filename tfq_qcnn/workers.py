@@ -21,12 +21,20 @@ _THREADS = (
 
 
 @contextmanager
-def local_workers(n_jobs: int, module: str) -> Iterator[tuple[Executor, int]]:
-    """A process for each core, with `module` imported, and their number.
+def workers(
+    n_jobs: int, module: str, scheduler: str | None = None
+) -> Iterator[tuple[Executor, int]]:
+    """The workers of a Dask scheduler, or else a process for each core, and their number.
 
-    Each has one thread, which beats sharing the cores. Unlike `multiprocessing`'s, they need no
-    guard in the user's script.
+    Local ones have `module` imported, and one thread each, which beats sharing the cores. Unlike
+    `multiprocessing`'s, they need no guard in the user's script.
     """
+    if scheduler is not None:
+        from distributed import Client
+
+        with Client(scheduler, set_as_default=False) as client:
+            yield client.get_executor(pure=False), max(sum(client.nthreads().values()), 1)
+        return
     count = max(min(loky.cpu_count(), n_jobs), 1)
     pool = loky.ProcessPoolExecutor(
         count, initializer=_start, initargs=(module, os.getpid()), env=dict.fromkeys(_THREADS, "1")
@@ -35,6 +43,7 @@ def local_workers(n_jobs: int, module: str) -> Iterator[tuple[Executor, int]]:
         if n_jobs:
             pool.submit(int)
         yield pool, count
+        pool.shutdown()
     finally:
         pool.shutdown(kill_workers=True)
 

@@ -138,3 +138,28 @@ def test_a_rebuilt_model_has_weights_of_its_own():
     np.testing.assert_array_equal(copy(STATES), before)
     losses(copy, STATES, LABELS)
     np.testing.assert_array_equal(model(STATES), before)
+
+
+@pytest.mark.parametrize(("short", "options"), [(8, {"depth": 1}), (5, {}), (7, {"pool_size": 3})])
+def test_a_shared_model_runs_on_a_longer_chain(short, options):
+    model = qc.qcnn_classifier(short, 3, shared=True, seed=0, **options)
+    longer = qc.rebuild(model, n_qubits=12)
+    assert longer.quantum.symbols == model.quantum.symbols
+    assert longer.quantum.circuit.all_qubits() == set(longer.quantum.qubits)
+    states = random_states(12, 2)
+    np.testing.assert_allclose(longer.tables(states), cirq_table(longer.quantum, states), atol=1e-5)
+    assert qc.rebuild(model, n_qubits=short).quantum.circuit == model.quantum.circuit
+    with pytest.raises(ValueError, match="shared=True"):
+        qc.rebuild(qc.qcnn_classifier(short), n_qubits=12)
+
+
+def test_phases_learnt_on_a_short_chain_are_found_on_a_longer_one():
+    line = {"J": 1, "h": [0.1, 0.3, 0.5, 1.6, 2, 3]}
+    short, long = (qc.datasets.sweep("ising", n_qubits, line) for n_qubits in (6, 12))
+    model = qc.qcnn_classifier(6, shared=True, seed=0, initial_scale=2)
+    model.compile(tf.keras.optimizers.Adam(0.03), "sparse_categorical_crossentropy")
+    model.fit(short.states, short.labels, epochs=40, verbose=0)
+    assert (
+        np.argmax(qc.rebuild(model, n_qubits=12)(long.states), axis=1).tolist()
+        == long.labels.tolist()
+    )

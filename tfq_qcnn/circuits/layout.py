@@ -11,6 +11,7 @@ from tfq_qcnn.checks import check_choice, check_count
 from tfq_qcnn.circuits.gates import CONVOLUTIONS, POOLINGS, TwoQubitGate
 
 Pair = tuple[cirq.Qid, cirq.Qid]
+Layers = list[tuple[str, list[Pair]]]
 
 
 class QCNN(NamedTuple):
@@ -32,6 +33,7 @@ def qcnn(
     pooling: str | TwoQubitGate = "controlled_rotation",
     pool_size: int = 2,
     periodic: bool = False,
+    length: int | None = None,
 ) -> QCNN:
     """Builds a QCNN. The defaults are our reconstruction of the paper's circuit.
 
@@ -46,6 +48,8 @@ def qcnn(
         pooling: A name from `POOLINGS`, or such a function of `(dropped, kept, symbols)`.
         pool_size: Keeps one qubit of every 2 or of every 3.
         periodic: Whether convolutions also join the two ends of the chain.
+        length: With shared parameters, repeats every layer along a row of this many qubits, which
+            begins with those of `qubits`. The parameters and the qubits that are read stay the same.
 
     >>> circuit, attention_qubits, target_qubits = qcnn(9, n_targets=2)
     >>> attention_qubits, target_qubits
@@ -64,26 +68,22 @@ def qcnn(
     convolve = _look_up("convolution", convolution, CONVOLUTIONS)
     pool = _look_up("pooling", pooling, POOLINGS)
 
-    operations: list[cirq.Operation] = []
-    dropped: list[cirq.Qid] = []
-
-    def add(gate: TwoQubitGate, pairs: list[Pair], name: str) -> None:
-        for position, pair in enumerate(pairs):
-            symbols = _symbols(name if shared else f"{name}_{position}")
-            operations.extend(cirq.flatten_to_ops(gate(*pair, symbols)))
-
-    level = 0
-    while len(active) > n_targets:
-        for brick, pairs in enumerate(_bricks(active, depth, periodic)):
-            add(convolve, pairs, f"conv{level}_{brick}")
-        pairs = _pools(active, pool_size)[: len(active) - n_targets]
-        add(pool, pairs, f"pool{level}")
-        dropped += [control for control, _ in pairs]
-        active = [qubit for qubit in active if qubit not in dropped]
-        level += 1
-    for brick, pairs in enumerate(_bricks(active, depth, periodic)):
-        add(convolve, pairs, f"conv{level}_{brick}")
-    return QCNN(cirq.Circuit(operations), _attention_qubits(attention, dropped), tuple(active))
+    layers = _layers(active, n_targets, depth, pool_size, periodic)
+    dropped = [pair[0] for name, pairs in layers if name.startswith("pool") for pair in pairs]
+    targets = tuple(qubit for qubit in active if qubit not in dropped)
+    if length is not None:
+        check_count("length", length, minimum=len(active))
+        if not shared or active != chain(len(active)):
+            raise ValueError("Expected shared=True and the default qubits for a longer chain.")
+        layers = _repeated(layers, active, chain(length), pool_size, periodic)
+    circuit = cirq.Circuit(
+        (pool if name.startswith("pool") else convolve)(
+            *pair, _symbols(name if shared else f"{name}_{place}")
+        )
+        for name, pairs in layers
+        for place, pair in enumerate(pairs)
+    )
+    return QCNN(circuit, _attention_qubits(attention, dropped), targets)
 
 
 def chain(qubits: int | Sequence[cirq.Qid]) -> list[cirq.Qid]:
@@ -110,10 +110,39 @@ def _symbols(prefix: str) -> Iterator[sympy.Symbol]:
     return (sympy.Symbol(f"{prefix}_{index}") for index in itertools.count())
 
 
-def _bricks(active: list[cirq.Qid], depth: int, periodic: bool) -> list[list[Pair]]:
+def _layers(
+    active: list[cirq.Qid], n_targets: int, depth: int, pool_size: int, periodic: bool
+) -> Layers:
+    layers: Layers = []
+    for level in itertools.count():
+        layers += [
+            (f"conv{level}_{brick}", _bricks(active, brick, periodic)) for brick in range(depth)
+        ]
+        if len(active) == n_targets:
+            break
+        layers.append((f"pool{level}", _pools(active, pool_size)[: len(active) - n_targets]))
+        active = [qubit for qubit in active if qubit not in dict(layers[-1][1])]
+    return [(name, pairs) for name, pairs in layers if pairs]
+
+
+def _repeated(
+    layers: Layers, short: list[cirq.Qid], active: list[cirq.Qid], pool_size: int, periodic: bool
+) -> Layers:
+    """The short chain's layers, carried on along a longer one."""
+    longer: Layers = []
+    for name, pairs in layers:
+        if name.startswith("pool"):
+            pairs = [pair for pair in _pools(active, pool_size) if pair[0] not in short] + pairs
+            active = [qubit for qubit in active if qubit not in dict(pairs)]
+        else:
+            pairs = _bricks(active, int(name.split("_")[1]), periodic)
+        longer.append((name, pairs))
+    return longer
+
+
+def _bricks(active: list[cirq.Qid], brick: int, periodic: bool) -> list[Pair]:
     ring = active + active[:1] if periodic and len(active) > 2 else active
-    bonds = list(itertools.pairwise(ring))
-    return [bonds[brick % 2 :: 2] for brick in range(depth)]
+    return list(itertools.pairwise(ring))[brick % 2 :: 2]
 
 
 def _pools(active: list[cirq.Qid], size: int) -> list[Pair]:

@@ -48,7 +48,10 @@ class Dispatcher:
         self._ideal = experiment.program(noisy=False)
         self._engine = functools.cache(lambda kind: kind(self._ideal))
         # One graph runs many times faster than its ops do one by one.
-        self._as_graph = tf.function(self._table, autograph=False, reduce_retracing=True)
+        # As a bare method, TensorFlow would count all layers' first traces as retracing, and warn.
+        self._as_graph = tf.function(
+            functools.partial(self._table), autograph=False, reduce_retracing=True
+        )
 
         self._sampler = experiment.backend if isinstance(experiment.backend, cirq.Sampler) else None
         self._circuit_runner = None

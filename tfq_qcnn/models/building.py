@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from tfq_qcnn.checks import check_choice, check_count, check_memory
 from tfq_qcnn.circuits import QCNN, qcnn
+from tfq_qcnn.circuits.layout import chain
 from tfq_qcnn.layers import ChannelPQC, DenseHead
 from tfq_qcnn.layers.encodings import ENCODINGS, Encoding
 from tfq_qcnn.layers.heads import HEADS, PRIOR_SHOTS, Head
@@ -75,12 +76,15 @@ def qcnn_classifier(
             check_memory(
                 f"A state of {n_qubits} qubits", 8 * 2 ** int(n_qubits), "Use inputs='mps'."
             )
-        circuit = qcnn(
-            options.get("qubits", n_qubits),
-            n_targets=(len(classes) - 1).bit_length(),
-            attention=n_attention if attention_qubits is None else attention_qubits,
+        layout = {
+            "qubits": options.get("qubits", int(n_qubits)),
+            "n_targets": (len(classes) - 1).bit_length(),
+            "attention": n_attention if attention_qubits is None else attention_qubits,
             **{name: options.pop(name) for name in LAYOUT_OPTIONS if name in options},
-        )
+        }
+        circuit = qcnn(**layout)
+        if all(isinstance(value, (int, str)) for value in layout.values()):
+            source = {**(source or {}), "layout": layout}
     if not isinstance(circuit, QCNN):
         circuit = QCNN(circuit, tuple(attention_qubits or ()), tuple(target_qubits or ()))  # type: ignore[arg-type]
     for name in set(options) & set(LAYOUT_OPTIONS):
@@ -128,17 +132,31 @@ def _classes(n_classes: Any) -> list[str]:
     return names
 
 
-def rebuild(model: tf.keras.Model, *, inputs: str | None = None, **changes: Any) -> tf.keras.Model:
+def rebuild(
+    model: tf.keras.Model, *, inputs: str | None = None, n_qubits: int | None = None, **changes: Any
+) -> tf.keras.Model:
     """A copy of `model` with the same weights, which runs its circuit in another way.
 
     Args:
         model: A classifier, or any functional or sequential model that holds a `ChannelPQC`.
-        inputs: `"vectors"` or `"circuits"`, for a classifier.
-        changes: New values for `backend`, `shots`, `noise`, `readout_error`, `gradient` or `seed`.
+        inputs: `"vectors"`, `"circuits"` or `"mps"`, for a classifier.
+        n_qubits: A longer chain, for a classifier with `shared=True`. Its layers are repeated along
+            that chain, and it reads the same qubits as before.
+        changes: New values for `backend`, `shots`, `noise`, `readout_error`, `gradient`, `tolerance`
+            or `seed`.
     """
     for name in changes:
         check_choice("option", name, (*RUN_OPTIONS, "inputs"))
     copies = []
+    if n_qubits is not None:
+        layout = model.source.get("layout") if isinstance(model, Classifier) else None
+        if layout is None or model.kind == "features":
+            raise ValueError(
+                "Expected a classifier of states with built-in gates for another length."
+            )
+        if model.quantum.experiment.noise is not None and "noise" not in changes:
+            raise ValueError("Expected noise= again, or noise=None, for another length.")
+        changes |= {"circuit": qcnn(**layout, length=n_qubits).circuit, "qubits": chain(n_qubits)}
 
     def copy(layer: Any) -> Any:
         if isinstance(layer, tf.keras.Model):
@@ -157,9 +175,7 @@ def rebuild(model: tf.keras.Model, *, inputs: str | None = None, **changes: Any)
 
     if isinstance(model, Classifier):
         if inputs not in (None, model.kind) and "features" in (inputs, model.kind):
-            raise ValueError(
-                "Expected inputs 'vectors' or 'circuits', for a model without an encoding."
-            )
+            raise ValueError("Expected the same inputs for a model with an encoding as before.")
         stages = [copy(stage) for stage in model.layers[1:]]
         about = {"classes": model.classes, "source": model.source, "n_features": model.n_features}
         rebuilt = Classifier(stages, kind=inputs or model.kind, **about)

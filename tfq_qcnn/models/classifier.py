@@ -80,7 +80,7 @@ class Classifier(tf.keras.Model):
 
     @property
     def source(self) -> dict[str, Any]:
-        """Where the training data came from, which lets the command line make more like it."""
+        """How the circuit and the training data were made, so that more like them can be."""
         return json.loads(self._about)["source"]
 
     @plain_python

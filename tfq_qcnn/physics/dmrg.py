@@ -60,10 +60,15 @@ class DMRGSolver:
                 nearby = self._weights((point + NUDGE * abs(point).max()) / scale)
                 neighbour = self._in_sector(nearby, self._free(nearby, free, random))[0]
                 followed = self._in_sector(weights, neighbour)
-                if followed[1] < energy + CONVERGED * self.n_qubits:
+                if followed[1] < energy + self._converged:
                     state, energy, change = followed
             found.append(self._checked(point, state, weights, change, scale))
         return found
+
+    @property
+    def _converged(self) -> float:
+        # Energies need not settle far more finely than truncation will then move them.
+        return max(CONVERGED * self.n_qubits, self.max_discarded / 1000)
 
     @functools.cached_property
     def _symmetries(self) -> list[Pauli]:
@@ -99,7 +104,7 @@ class DMRGSolver:
             operator.astype(dtype), bond_dims=bond, cutoffs=_CUTOFF, p0=start.astype(dtype)
         )
         solver.opts.update(local_eig_tol=accuracy / self.n_qubits, local_eig_ncv=10)
-        solver.solve(CONVERGED * self.n_qubits, sweep_sequence="RL", max_sweeps=count)
+        solver.solve(self._converged, max_sweeps=count)
         return solver
 
     def _free(self, weights: dict[Pauli, float], previous: Any, random: np.random.Generator) -> Any:
@@ -184,7 +189,7 @@ class DMRGSolver:
     def _checked(
         self, point: Array, state: Any, weights: dict[Pauli, float], change: float, scale: float
     ) -> Found:
-        if change >= CONVERGED * self.n_qubits:
+        if change >= self._converged:
             raise RuntimeError(
                 f"DMRG did not converge at the couplings {point.tolist()}: after {_MAX_SWEEPS} "
                 f"sweeps the energy still moves by {change * scale:.1e}. Raise max_bond."

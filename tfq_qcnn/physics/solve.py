@@ -16,7 +16,7 @@ from tfq_qcnn.mps import joined
 from tfq_qcnn.physics.exact import ExactSolver
 from tfq_qcnn.physics.operators import Term, qubit_operators
 from tfq_qcnn.physics.sectors import PauliSum, pauli_sum
-from tfq_qcnn.workers import local_workers
+from tfq_qcnn.workers import workers
 
 _SHARE = 2**19
 _DMRG_RUN = 10
@@ -105,7 +105,7 @@ def _by_dmrg(
     # Runs of a fixed length keep the warm starts, and so the results, the same on any machine.
     parts = _chunks(points, _DMRG_RUN if len(points) > 2 * _DMRG_RUN else -(-len(points) // 2))
     if executor is None and len(parts) > 1:
-        with local_workers(len(parts), "tfq_qcnn.physics.dmrg") as (pool, _):
+        with workers(len(parts), "tfq_qcnn.physics.dmrg") as (pool, _):
             return _by_dmrg(settings, points, pool)
     runs = (executor.map if executor else map)(functools.partial(_dmrg_run, settings), parts)
     states, *numbers = zip(*itertools.chain.from_iterable(runs))

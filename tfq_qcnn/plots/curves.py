@@ -41,7 +41,7 @@ def learning_curves(
 def against(
     results: pd.DataFrame, x: str, y: str = "test_accuracy", *, ax: Axes | None = None
 ) -> Axes:
-    """The mean of `y` against `x` for each head, in a band of one standard error.
+    """The mean of `y` against `x` for each head, with bars of one standard error.
 
     Args:
         results: A row a run, with the columns `head`, `n_attention`, `x` and `y`.
@@ -50,17 +50,23 @@ def against(
         ax: Where to draw.
     """
     ax = axes(ax)
-    groups = list(results.groupby(["head", "n_attention"], sort=False))
-    for ((head, n_attention), runs), colour in zip(groups, colours(len(groups))):
-        summary = runs.groupby(x)[y].agg(["mean", "sem"]).fillna(0)
-        ax.plot(
-            summary["mean"], "o-", color=colour, markersize=4, label=head_label(head, n_attention)
+    # Equal steps suit grids of any spacing, and give names and "exact" a place too.
+    values = results[x].drop_duplicates().sort_values()
+    places = results[x].map({value: place for place, value in enumerate(values.dropna())})
+    groups = list(
+        results.assign(place=places.fillna(len(values) - 1)).groupby(
+            ["head", "n_attention"], sort=False
         )
-        bounds = (summary["mean"] + sign * summary["sem"] for sign in (-1, 1))
-        ax.fill_between(summary.index, *bounds, color=colour, alpha=0.18, linewidth=0)
-    ax.set(xlabel=x.replace("_", " "), ylabel=y.replace("_", " "))
-    if x in ("shots", "learning_rate"):
-        ax.set_xscale("log")
+    )
+    for ((head, n_attention), runs), colour in zip(groups, colours(len(groups))):
+        means = runs.groupby("place")[y].agg(["mean", "sem"]).fillna(0)
+        style = {"fmt": "o-", "color": colour, "markersize": 4, "capsize": 2}
+        ax.errorbar(
+            means.index, means["mean"], means["sem"], label=head_label(head, n_attention), **style
+        )
+    unset = {"shots": "exact", "batch_size": "all"}.get(x, "default")
+    ax.set_xticks(range(len(values)), [unset if pd.isna(v) else literal(str(v)) for v in values])
+    ax.set(xlabel=x.removeprefix("n_").replace("_", " "), ylabel=y.replace("_", " "))
     legend(ax)
     return ax
 

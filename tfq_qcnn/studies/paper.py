@@ -12,8 +12,8 @@ from tfq_qcnn.checks import check_choice, check_count
 from tfq_qcnn.files import PathLike
 from tfq_qcnn.plots.curves import head_label
 from tfq_qcnn.studies.report import write_report
+from tfq_qcnn.studies.running import Study, expand
 from tfq_qcnn.studies.runs import Result
-from tfq_qcnn.studies.study import Study, expand
 
 RECIPES: dict[str, dict[str, Any]] = {
     "paper": {
@@ -41,6 +41,7 @@ def reproduce(
     seeds: int = 10,
     recipe: str = "paper",
     overwrite: bool = False,
+    scheduler: str | None = None,
     **changes: Any,
 ) -> pd.DataFrame:
     """Trains every model of the paper, and writes `results.csv`, `models/` and `report.html`.
@@ -50,6 +51,7 @@ def reproduce(
         seeds: How many random starts each model gets.
         recipe: A key of `RECIPES`.
         overwrite: Whether the table and report of another study may be replaced.
+        scheduler: The address of a Dask scheduler, in place of the local cores.
         changes: Settings that differ from the recipe, such as `epochs=50`.
 
     Returns:
@@ -59,7 +61,7 @@ def reproduce(
     check_choice("recipe", recipe, RECIPES)
     grids = [{**RECIPES[recipe], **heads, **changes, "seed": range(seeds)} for heads in HEADS]
     study = Study(expand(grids), out, overwrite=overwrite)
-    results = study.run()
+    results = study.run(scheduler)
     figures = {
         "figure2": ("Fig. 2: the binary task", _overview(study, "binary", "SPT", "$g_x$ = 1.04")),
         "figure3": (
@@ -137,7 +139,7 @@ def _losses(results: dict[str, list[Result]]) -> dict[str, list[list[float]]]:
 
 def _overview(study: Study, task: str, phase: str, where: str) -> Figure:
     results, styles = _by_head(study, task)
-    examples = study.examples(task, study.runs[0].n_qubits)
+    examples = study.examples(next(run for run in study.runs if run.task == task).data_name)
     compared = [name for name in results if name.startswith(("plain", "attention"))]
 
     def mean(name: str, *parts: str) -> np.ndarray:

@@ -6,6 +6,7 @@ import importlib.metadata
 import json
 import tempfile
 import time
+from concurrent.futures import Executor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -18,7 +19,7 @@ from tfq_qcnn import datasets
 from tfq_qcnn.datasets.arrays import read_arrays
 from tfq_qcnn.files import atomic, check_format
 from tfq_qcnn.mps import joined
-from tfq_qcnn.studies.settings import Model, Share, Training
+from tfq_qcnn.studies.settings import Model, Share, Solver, Training
 
 FORMAT = 1
 DRAWS = 10
@@ -27,15 +28,17 @@ DRAWS = 10
 _LIBRARIES = ("tfq-qcnn", "tensorflow", "keras", "cirq-core", "openfermion", "numpy", "scipy")
 
 
-class Run(Training, Model):
+class Run(Solver, Training, Model):
     """Everything that decides a result.
 
     Attributes:
         spare_outcomes: Whether outcomes that are no class stay in the softmax, as in the paper.
+        resolution: The points along each side of the binary task's test grid.
     """
 
     task: Literal["binary", "ternary"] = "ternary"
     n_qubits: PositiveInt = 9
+    resolution: PositiveInt = 64
     spare_outcomes: bool = False
     validation: Share = 0.0
     patience: PositiveInt | None = None
@@ -43,8 +46,16 @@ class Run(Training, Model):
     @property
     def name(self) -> str:
         """A file name that any change of settings changes."""
-        digest = hashlib.sha256(json.dumps(self.model_dump(), sort_keys=True).encode()).hexdigest()
-        return f"{self.task}-{self.head}{self.n_attention}-seed{self.seed}-{digest[:12]}"
+        return f"{self.task}-{self.head}{self.n_attention}-seed{self.seed}-{_digest(self.model_dump())}"
+
+    @property
+    def data_name(self) -> str:
+        """The same for the settings that decide the ground states."""
+        return f"{self.task}{self.n_qubits}-{_digest([self.resolution, self.solver()])}"
+
+
+def _digest(settings: Any) -> str:
+    return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:12]
 
 
 @dataclass(frozen=True)
@@ -71,33 +82,31 @@ class Result:
         return cls(record, arrays)
 
 
-def task_examples(task: str, n_qubits: int) -> dict[str, datasets.Examples]:
-    """A task's `train` and `test` examples, and those of the paper's `cut` through its diagram."""
-    if task == "binary":
-        data = datasets.binary_phases(n_qubits)
-        line = {"g_zxz": 1, "g_x": 1.04, "g_xx": np.linspace(-1.6, 1.6, 129)}
-        cut = datasets.sweep("cluster_xx", n_qubits, line)
-    else:
-        data = datasets.ternary_phases(n_qubits)
-        cut = datasets.sweep(
-            "cluster_zz", n_qubits, [(3 - g_x, g_x, 1) for g_x in np.linspace(0, 3, 120)]
-        )
-    return {"train": data.train, "test": data.test, "cut": cut}
+def task_data(run: Run, executor: Executor | None) -> tuple[datasets.Dataset, datasets.Examples]:
+    """The run's data set, and the examples along the paper's cut through its phase diagram."""
+    solver, points = {**run.solver(), "executor": executor}, 2 * run.resolution
+    if run.task == "binary":
+        data = datasets.binary_phases(run.n_qubits, resolution=run.resolution, **solver)
+        line = {"g_zxz": 1, "g_x": 1.04, "g_xx": np.linspace(-1.6, 1.6, points)}
+        return data, datasets.sweep("cluster_xx", run.n_qubits, line, **solver)
+    row = [(3 - g_x, g_x, 1) for g_x in np.linspace(0, 3, points)]
+    return datasets.ternary_phases(run.n_qubits, **solver), datasets.sweep(
+        "cluster_zz", run.n_qubits, row, **solver
+    )
 
 
 def perform(run: Run, examples: dict[str, datasets.Examples]) -> tuple[Result, bytes]:
     """Trains and scores one model. Returns the result and the `.keras` file."""
     # Only the workers pay for importing TensorFlow.
-    from tfq_qcnn.models import qcnn_classifier
-    from tfq_qcnn.studies.fitting import fit, scores
+    from tfq_qcnn.studies.fitting import classifier_for, fit, scores
 
     start = time.perf_counter()
     train, validation = examples["train"].split(run.validation, run.seed)
     classes = list(train.classes)
     while run.spare_outcomes and len(classes) & len(classes) - 1:
         classes.append(f"unused {len(classes)}")
-    source = {"family": train.family.stored()} if train.family else None
-    model = qcnn_classifier(run.n_qubits, classes, source=source, **run.arguments())
+    source = {"family": train.family and train.family.stored(), "solver": run.solver()}
+    model = classifier_for(train, n_classes=classes, source=source, **run.arguments())
     history = fit(model, train, validation, run)
 
     parts = {**examples, "train": train, "validation": validation}

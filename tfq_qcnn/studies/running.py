@@ -1,7 +1,9 @@
 """Runs a grid of settings in parallel, stores each run as it ends, and resumes where it stopped."""
 
+import functools
 import itertools
 import json
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 from pathlib import Path
@@ -10,24 +12,36 @@ from typing import Any
 import pandas as pd
 from tqdm.auto import tqdm
 
-from tfq_qcnn.datasets import Examples
+from tfq_qcnn.datasets import Dataset, Examples, load
 from tfq_qcnn.files import PathLike, atomic, check_absent, write_table
-from tfq_qcnn.studies.runs import Result, Run, perform, task_examples
+from tfq_qcnn.studies.runs import Result, Run, perform, task_data
 from tfq_qcnn.studies.settings import validated
-from tfq_qcnn.workers import local_workers
+from tfq_qcnn.workers import workers
+
+MOST_RUNS = 100_000
+REPORTS = ("results.csv", "summary.csv", "report.html", "figures")
 
 _LEADING = ["task", "head", "n_attention", "seed"]
+_COUNTS = ("shots", "batch_size", "patience")
+_OPTIONAL = (*_COUNTS, "initial_scale")
 
 
 def expand(grids: Sequence[Mapping[str, Any]], origin: PathLike = "The study") -> list[Run]:
     """A run for every combination within each grid, in which a list gives the values to try."""
+    axes = [
+        [v if isinstance(v, (list, tuple, range)) else [v] for v in grid.values()] for grid in grids
+    ]
+    count = sum(math.prod(map(len, values)) for values in axes)
+    if not 0 < count <= MOST_RUNS:
+        raise ValueError(f"Expected from 1 to {MOST_RUNS:,} runs, but {origin} has {count:,}.")
     runs = []
-    for grid in grids:
-        values = [
-            value if isinstance(value, (list, tuple, range)) else [value] for value in grid.values()
-        ]
+    for grid, values in zip(grids, axes):
         for combination in itertools.product(*values):
-            run = validated(Run, dict(zip(grid, combination)), origin)
+            # TOML has no null, so false asks for exact probabilities or for the full batch.
+            given = {
+                k: None if v is False and k in _OPTIONAL else v for k, v in zip(grid, combination)
+            }
+            run = validated(Run, given, origin)
             # These heads ignore the channels, so one run stands for every number of them.
             runs.append(
                 run.model_copy(update={"n_attention": 0}) if run.head in ("plain", "dense") else run
@@ -40,19 +54,27 @@ class Study:
 
     def __init__(self, runs: Sequence[Run], out: PathLike, *, overwrite: bool = False) -> None:
         self.runs, self.out = list(runs), Path(out)
-        self._examples: dict[tuple[str, int], dict[str, Examples]] = {}
         manifest, names = self.out / "runs" / "index.json", [run.name for run in self.runs]
         # The same runs, or more of them, extend the table. Any others would replace it.
         if not (manifest.exists() and set(json.loads(manifest.read_text())) <= set(names)):
             check_absent([self.out / name for name in REPORTS], overwrite)
         with atomic(manifest) as scratch:
             scratch.write_text(json.dumps(names))
+        self.examples = functools.lru_cache(maxsize=2)(self._examples)
 
-    def examples(self, task: str, n_qubits: int) -> dict[str, Examples]:
-        """A task's examples, computed once."""
-        if (task, n_qubits) not in self._examples:
-            self._examples[task, n_qubits] = task_examples(task, n_qubits)
-        return self._examples[task, n_qubits]
+    def _examples(self, name: str) -> dict[str, Examples]:
+        data, cut = (load(self.out / "data" / f"{name}{part}.npz") for part in ("", "-cut"))
+        return {"train": data.train, "test": data.test, "cut": cut.test}
+
+    def _prepare(self, run: Run, executor: Executor | None) -> None:
+        """Finds and stores the run's ground states, unless another run has."""
+        data_path, cut_path = (
+            self.out / "data" / f"{run.data_name}{part}.npz" for part in ("", "-cut")
+        )
+        if not cut_path.exists():
+            data, cut = task_data(run, executor)
+            data.save(data_path, overwrite=True)
+            Dataset(cut[:0], cut).save(cut_path)
 
     def result(self, run: Run) -> Result:
         """The stored result of a finished run."""
@@ -61,16 +83,21 @@ class Study:
     def _path(self, run: Run) -> Path:
         return self.out / "runs" / f"{run.name}.npz"
 
-    def run(self) -> pd.DataFrame:
+    def run(self, scheduler: str | None = None) -> pd.DataFrame:
         """Performs the runs that are not yet stored, and writes and returns `results.csv`."""
-        pending = [run for run in self.runs if not self._path(run).exists()]
+        pending = sorted(
+            (run for run in self.runs if not self._path(run).exists()),
+            key=lambda run: run.data_name,
+        )
         failures: dict[Run, BaseException] = {}
         total, done = len(self.runs), len(self.runs) - len(pending)
         with (
-            local_workers(len(pending), "tfq_qcnn.models") as (pool, n_workers),
+            workers(len(pending), "tfq_qcnn.models", scheduler) as (pool, n_workers),
             tqdm(total=total, initial=done, unit="run") as bar,
         ):
-            for run, future in self._as_finished(pool, pending, 2 * n_workers):
+            for run, future in self._as_finished(
+                pending, pool, 2 * n_workers, remote=scheduler is not None
+            ):
                 error = future.exception()
                 if error is None:
                     self._store(run, *future.result())
@@ -89,26 +116,31 @@ class Study:
         table = pd.DataFrame(rows)
         if rows:
             scores = [name for name in table if name.endswith(("_loss", "_accuracy"))]
-            table = table[[*dict.fromkeys([*_LEADING, *scores, *table])]]
+            table = table[[*dict.fromkeys([*_LEADING, *scores, *table])]].astype(
+                dict.fromkeys(_COUNTS, "Int64")
+            )
             write_table(table, self.out / "results.csv")
         if failures:
             lines = [f"{run.name}: {error}" for run, error in failures.items()]
-            raise RuntimeError(
-                "\n".join(
-                    [f"{len(failures)} of {total} runs failed; the rest are stored.", *lines[:5]]
-                )
-            )
+            summary = f"{len(failures)} of {total} runs failed. The rest are stored, and the same command tries these again."
+            raise RuntimeError("\n".join([summary, *lines[:5]]))
         return table
 
     def _as_finished(
-        self, pool: Executor, runs: list[Run], most: int
+        self, runs: list[Run], pool: Executor, most: int, remote: bool
     ) -> Iterator[tuple[Run, Future[Any]]]:
         """Keeps only a few runs in flight, so that memory does not grow with the study."""
         waiting = iter(runs)
         flying: dict[Future[Any], Run] = {}
         while True:
             for run in itertools.islice(waiting, most - len(flying)):
-                flying[pool.submit(perform, run, self.examples(run.task, run.n_qubits))] = run
+                try:
+                    self._prepare(run, pool if remote else None)
+                    future = pool.submit(perform, run, self.examples(run.data_name))
+                except (ValueError, RuntimeError) as error:
+                    future = Future()
+                    future.set_exception(error)
+                flying[future] = run
             if not flying:
                 return
             for future in wait(flying, return_when=FIRST_COMPLETED).done:
@@ -119,6 +151,3 @@ class Study:
             scratch.write_bytes(model)
         # The result comes last, since it is what marks the run as done.
         result.save(self._path(run))
-
-
-REPORTS = ("results.csv", "report.html", "figures")

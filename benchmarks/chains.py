@@ -1,0 +1,132 @@
+"""The binary task on long chains: `python -m benchmarks.chains STAGE FOLDER`.
+
+`data` finds the ground states, `lengths` compares the heads, `paper` trains the paper's circuit,
+and `exact` runs the QCNN of Cong, Choi and Lukin on 135 spins.
+"""
+
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+import tfq_qcnn as qc
+from benchmarks.__main__ import show
+from benchmarks.timing import peak_memory
+from tfq_qcnn.studies.settings import Training
+from tfq_qcnn.workers import workers
+
+LENGTHS = (8, 16, 32, 64)
+# Two fields at which the reference boundaries are tabulated, with those boundaries.
+LINES = {0.4111: (-1.024, 0.5033), 1.1889: (-1.225, -0.1377)}
+PUBLISHED = {
+    0: [0.206, 0.332, 0.878, 0.947, 0.934, 0.725, 0.276, 0.187, 0.142],
+    1: [0.050, 0.096, 0.950, 0.991, 0.990, 0.780, 0.120, 0.065, 0.045],
+}
+
+
+def dataset(folder, n_qubits):
+    path = folder / f"binary{n_qubits}.npz"
+    if not path.exists():
+        start = time.perf_counter()
+        solver = {"method": "dmrg", "max_bond": 16, "max_discarded": 0.05} if n_qubits > 16 else {}
+        lines = ((0.8, 40), (list(LINES), 16))
+        points = (
+            {"g_zxz": 1, "g_x": g_x, "g_xx": np.linspace(-1.6, 1.6, count)} for g_x, count in lines
+        )
+        qc.datasets.Dataset(
+            *(qc.datasets.sweep("cluster_xx", n_qubits, p, **solver) for p in points)
+        ).save(path)
+        print(
+            f"72 ground states of {n_qubits} spins: {time.perf_counter() - start:.0f} s", flush=True
+        )
+    return qc.datasets.load(path)
+
+
+def train(folder, n_qubits, head, seed, depth, epochs, batch_size):
+    from tfq_qcnn.studies.fitting import classifier_for, fit, scores
+
+    examples, start = dataset(folder, n_qubits), time.perf_counter()
+    model = classifier_for(examples.train, head=head, depth=depth, seed=seed, initial_scale=4)
+    fit(model, examples.train, examples.train[:0], Training(epochs=epochs, batch_size=batch_size))
+    taken, probabilities = (
+        time.perf_counter() - start,
+        model.predict(examples.test.states, verbose=0),
+    )
+    errors = []
+    for g_x, reference in LINES.items():
+        on_line = examples.test.couplings[:, 1] == g_x
+        found = qc.boundaries(probabilities[on_line], examples.test[on_line])["g_xx"].to_numpy()
+        # A boundary that is not found counts as lying at the end of the line.
+        errors += [abs(np.r_[found, -1.6, 1.6] - place).min() for place in reference]
+    return {
+        **{"n_qubits": n_qubits, "head": head, "n_attention": 1, "boundary_error": np.mean(errors)},
+        **scores(probabilities, examples.test, "test"),
+        **{"fit, s": taken, "peak, GB": peak_memory() / 1e9},
+    }
+
+
+def data(folder):
+    for n_qubits in LENGTHS:
+        dataset(folder, n_qubits)
+
+
+def lengths(folder):
+    data(folder)
+    heads = ("plain", "temperature", "attention")
+    jobs = [
+        (folder, n, head, seed, 1, 40, 8) for n in LENGTHS for head in heads for seed in range(3)
+    ]
+    with workers(len(jobs), "tfq_qcnn.models") as (pool, _):
+        results = pd.DataFrame(pool.map(train, *zip(*jobs)))
+    means = results.groupby(["n_qubits", "head"], sort=False)[
+        ["test_accuracy", "boundary_error", "fit, s"]
+    ]
+    show("One brick layer a level, three seeds", means.mean().reset_index())
+    figure = Figure(figsize=(9, 3.4), layout="constrained")
+    for ax, score in zip(figure.subplots(1, 2), ("test_accuracy", "boundary_error")):
+        qc.plots.against(results, "n_qubits", score, ax=ax)
+    figure.savefig(folder / "lengths.png", dpi=130)
+
+
+def paper(folder, n_qubits=32, epochs=12):
+    row = train(folder, int(n_qubits), "attention", 0, 2, int(epochs), 4)
+    show(f"The paper's circuit, {epochs} epochs in batches of 4", pd.DataFrame([row]))
+
+
+def exact(folder):
+    path, ising = folder / "cong.npy", np.linspace(-1.6, 1.6, 9).round(1)
+    if not path.exists():
+        terms, points = (
+            qc.physics.FAMILIES["cluster_xx"].operators(135),
+            [(1, 0.5, g) for g in ising],
+        )
+        found = qc.ground_states(terms, points, 135, method="dmrg", max_bond=40, max_discarded=1e-2)
+        print("Discarded weights:", found.discarded_weights, flush=True)
+        np.save(path, found.states)
+    states, rows = np.load(path), []
+    for units in range(4):
+        circuit, readout = qc.circuits.exact_qcnn(135, units)
+        layer, start = qc.ChannelPQC(circuit, [], readout), time.perf_counter()
+        values, times = [], []
+        for state in states:
+            values.append(layer(state[None]).numpy().ravel() @ [1, -1, -1, 1, -1, 1, 1, -1])
+            times.append(time.perf_counter() - start - sum(times))
+        rows.append(
+            {
+                "g_xx": f"{units} units",
+                **dict(zip(map(str, ising), values)),
+                "slowest, s": max(times),
+            }
+        )
+        if units in PUBLISHED:
+            rows.append({"g_xx": "published", **dict(zip(map(str, ising), PUBLISHED[units]))})
+        show("<ZXZ> on 135 spins at g_x = 0.5", pd.DataFrame(rows))
+
+
+if __name__ == "__main__":
+    from benchmarks import chains
+
+    getattr(chains, sys.argv[1])(Path(sys.argv[2]), *sys.argv[3:])
