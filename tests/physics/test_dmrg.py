@@ -55,5 +55,6 @@ def test_a_state_that_cannot_be_trusted_is_never_returned(monkeypatch):
         qc.ground_states(*critical, method="dmrg", max_bond=4)
     monkeypatch.setattr(dmrg, "_MAX_SWEEPS", 2)
     monkeypatch.setattr(dmrg, "_FREE_SWEEPS", 1)
+    monkeypatch.setattr(dmrg, "CONVERGED", 1e-15)
     with pytest.raises(RuntimeError, match="did not converge"):
-        qc.ground_states(*critical, method="dmrg", max_bond=8, max_discarded=1e-9)
+        qc.ground_states(*critical, method="dmrg", max_bond=8, max_discarded=1e-12)

@@ -100,6 +100,8 @@ class DMRGSolver:
 
     def _sweeps(self, operator: Any, start: Any, bond: int, count: int, accuracy: float) -> Any:
         dtype = np.result_type(operator.dtype, start.dtype).name
+        if "complex" in dtype and _solves_the_transpose():
+            operator = operator.conj()
         solver = qtn.DMRG2(
             operator.astype(dtype), bond_dims=bond, cutoffs=_CUTOFF, p0=start.astype(dtype)
         )
@@ -203,6 +205,15 @@ class DMRGSolver:
             )
         energy = _energy(kept, self._operator(weights)) + weights.get(Pauli(0, 0), 0)
         return Found(from_quimb([kept]), energy * scale, change * scale, discarded)
+
+
+@functools.cache
+def _solves_the_transpose() -> bool:
+    """Whether quimb's DMRG returns the conjugate of the ground state, as that of 1.16 does."""
+    field = qtn.MPO_product_operator([np.asarray(quimb.pauli("y"))] * 3)
+    solver = qtn.DMRG2(field, p0=qtn.MPS_rand_state(3, 2, dtype="complex128", seed=0))
+    solver.solve()
+    return _energy(solver.state, field) > 0
 
 
 def _unit(state: Any, max_bond: int | None = None) -> Any:
