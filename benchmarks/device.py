@@ -29,7 +29,7 @@ def run(data, head, seed, processor_name):
         seed=seed,
         **options,
     )
-    fit(model, data.train, data.train[:0], Training())
+    fit(model, data.train, data.train[:0], Training(learning_rate=0.05, batch_size=None))
     processor = qc.hardware.Processor(processor_name, seed=seed)
     # Each seed has its own third of the test set, so together they use all of it.
     calibration, test = data.train.split(0.05, seed)[1], data.test[seed::3]

@@ -1,5 +1,6 @@
 """Us beside the other libraries, each in a process of its own, after checking that all agree."""
 
+import contextlib
 import json
 import os
 import subprocess
@@ -18,29 +19,58 @@ PEERS = ("tensorcircuit", "pennylane")
 SIZES = ((9, 40), (9, 630), (12, 256), (16, 32), (20, 4))
 
 
-def measure(libraries, jobs, peer_python=None):
-    """`{library: [result of each (job, case)]}`."""
-    results = {}
-    with tempfile.TemporaryDirectory() as folder:
-        arguments = []
-        for index, (job, arrays) in enumerate(jobs):
-            np.savez(Path(folder, f"{index}.npz"), **arrays)
-            arguments.append(f"{job}:{folder}/{index}.npz")
-        for library in libraries:
-            python, script = (
-                (peer_python, "run_peers") if library in PEERS else (sys.executable, "run_keras")
-            )
-            keras = {"TF_USE_LEGACY_KERAS": "1"} if "tfq" in library else {}
-            command = [python, "-m", f"benchmarks.{script}", library, *arguments]
-            done = subprocess.run(command, capture_output=True, text=True, env=os.environ | keras)
-            if done.returncode:
-                sys.exit(done.stderr)
-            results[library] = json.loads(done.stdout.splitlines()[-1])
-    for same in zip(*results.values()):
-        losses = [result["loss"] for result in same]
-        if not np.ptp(losses) < 2e-4:
-            sys.exit(f"The libraries disagree: {dict(zip(results, losses))}")
+def measure(libraries, jobs, peer_python=None, rounds=7):
+    """`{library: [result of each (job, case)]}`.
+
+    The libraries take turns, and the median round counts, so that a busy moment slows all alike.
+    """
+    results = {library: [] for library in libraries}
+    with contextlib.ExitStack() as stack:
+        path = Path(stack.enter_context(tempfile.TemporaryDirectory()), "case.npz")
+        asks = {name: stack.enter_context(_worker(name, peer_python)) for name in libraries}
+        for job, arrays in jobs:
+            np.savez(path, **arrays)
+            found = {library: ask(f"{job}:{path}") for library, ask in asks.items()}
+            if not np.ptp([first["loss"] for first in found.values()]) < 2e-4:
+                sys.exit(f"The libraries disagree: {found}")
+            for turn in range(rounds):
+                for library, ask in asks.items():
+                    # Work that takes seconds averages out the busy moments by itself.
+                    if turn < 2 or found[library]["time"] < 1:
+                        answer = ask("")
+                        times = [*found[library].get("times", []), answer["time"]]
+                        found[library] |= answer | {"times": times, "time": np.median(times)}
+            for library in libraries:
+                results[library].append(found[library])
     return results
+
+
+@contextlib.contextmanager
+def _worker(library, peer_python):
+    """A function that sends a line to the library's process, and returns its answer."""
+    python, script = (peer_python, "peers") if library in PEERS else (sys.executable, "keras")
+    keras = {"TF_USE_LEGACY_KERAS": "1"} if "tfq" in library else {}
+    command = [python, "-m", f"benchmarks.run_{script}", library]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with (
+        tempfile.TemporaryFile("w+") as log,
+        subprocess.Popen(command, **pipes, stderr=log, env=os.environ | keras) as process,
+    ):
+
+        def answer():
+            line = process.stdout.readline()
+            if not line:
+                log.seek(0)
+                sys.exit(log.read())
+            return json.loads(line)
+
+        def ask(line):
+            print(line, file=process.stdin, flush=True)
+            return answer()
+
+        # Its first line says that it has imported everything.
+        answer()
+        yield ask
 
 
 def _row(name, results, index, key, unit):
@@ -80,6 +110,7 @@ def interfaces(peer_python):
         "step, 9 × 16": ("step", case(9, 16)),
         "`predict_on_batch`, 9 × 4096": ("predict", grid),
         "SavedModel, 9 × 4096": ("served", grid),
+        "SavedModel, 9 × 4096, complex states": ("served", case(9, 4096)),
         "`predict_on_batch`, 9 × 1": ("predict", case(9, 1)),
         "SavedModel, 9 × 1": ("served", case(9, 1)),
     }
@@ -90,8 +121,8 @@ def interfaces(peer_python):
         pd.DataFrame([_row(name, results, i, "time", 1e-3) for i, name in enumerate(jobs)]),
     )
 
-    results = measure(libraries, [("fit", ternary)], peer_python)
-    helped = results | measure(["ours"], [("fit_batches", ternary)])
+    results = measure(libraries, [("fit", ternary)], peer_python, rounds=2)
+    helped = results | measure(["ours"], [("fit_batches", ternary)], rounds=2)
     rows = [_row("NumPy arrays", results, 0, "time", 1), _row("`qc.batches`", helped, 0, "time", 1)]
     yield "`model.fit`, 300 epochs of the ternary task with compilation, s", pd.DataFrame(rows)
 
@@ -100,7 +131,9 @@ def memory(_):
     """How our memory grows with depth, width and batch."""
     rows = []
     for n_qubits, batch, depth in ((20, 4, 2), (20, 4, 8), (20, 4, 24), (24, 4, 2), (20, 256, 2)):
-        (found,) = measure(["ours"], [("step", case(n_qubits, batch, depth=depth))])["ours"]
+        (found,) = measure(["ours"], [("step", case(n_qubits, batch, depth=depth))], rounds=1)[
+            "ours"
+        ]
         rows.append(
             {
                 "work": f"{n_qubits} × {batch}, depth {depth}",

@@ -1,5 +1,6 @@
-"""Our layer, and TFQ's stock one: `python -m benchmarks.run_keras LIBRARY JOB...`."""
+"""Our layer, and TFQ's stock one: `python -m benchmarks.run_keras LIBRARY`."""
 
+import functools
 import sys
 import tempfile
 
@@ -9,7 +10,7 @@ import tensorflow as tf
 
 import tfq_qcnn as qc
 from benchmarks.cases import network
-from benchmarks.timing import first_and_typical, seconds, serve
+from benchmarks.timing import serve
 
 LIBRARY = sys.argv[1]
 if LIBRARY != "ours":
@@ -47,6 +48,8 @@ def step(case):
     build, inputs = builder(case)
     inputs, labels = tf.constant(inputs), tf.constant(case["labels"])
 
+    # Building the model counts towards the first step.
+    @functools.cache
     def prepare():
         model = build()
 
@@ -57,15 +60,15 @@ def step(case):
                 loss = -tf.reduce_mean(tf.math.log(right))
             return loss, tape.gradient(loss, model.trainable_weights)
 
-        return lambda: loss_and_gradient(inputs, labels)[0]
+        return loss_and_gradient
 
-    return first_and_typical(prepare)
+    return lambda: prepare()(inputs, labels)[0]
 
 
 def predict(case):
     build, inputs = builder(case)
     model = build()
-    return first_and_typical(lambda: lambda: model.predict_on_batch(inputs)[:, 0].mean())
+    return lambda: model.predict_on_batch(inputs)[:, 0].mean()
 
 
 def served(case):
@@ -73,22 +76,21 @@ def served(case):
     with tempfile.TemporaryDirectory() as folder:
         build().export(folder)
         loaded = tf.saved_model.load(folder)
-    inputs = tf.constant(inputs, tf.complex64)
-    return first_and_typical(lambda: lambda: loaded.serve(inputs).numpy()[:, 0].mean())
+    inputs = tf.constant(inputs)
+    return lambda: loaded.serve(inputs).numpy()[:, 0].mean()
 
 
 def fit(case, helper=False):
     build, states = builder(case)
-    losses = []
 
     def train():
         model = build()
         model.compile(tf.keras.optimizers.Adam(0.01), "sparse_categorical_crossentropy")
         arrays = {"x": states, "y": case["labels"], "batch_size": len(states)}
         data = qc.batches(states, case["labels"]) if helper else arrays
-        losses.extend(model.fit(**data, epochs=300, verbose=0).history["loss"])
+        return model.fit(**data, epochs=300, verbose=0).history["loss"][10]
 
-    return {"time": seconds(train), "loss": losses[10]}
+    return train
 
 
 serve(

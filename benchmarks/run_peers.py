@@ -1,4 +1,4 @@
-"""TensorCircuit-NG and PennyLane under JAX jit: `python -m benchmarks.run_peers LIBRARY JOB...`.
+"""TensorCircuit-NG and PennyLane under JAX jit: `python -m benchmarks.run_peers LIBRARY`.
 
 Both get what an expert would give them: all gates of a pair fused into one matrix, those matrices
 built together, one table of probabilities, and single precision.
@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from benchmarks.timing import first_and_typical, seconds, serve
+from benchmarks.timing import serve
 
 if sys.argv[1] == "tensorcircuit":
     import tensorcircuit as tc
@@ -65,18 +65,18 @@ def classifier(case):
 def step(case):
     _, loss, *arguments = classifier(case)
     compiled = jax.jit(jax.value_and_grad(loss))
-    return first_and_typical(lambda: lambda: jax.block_until_ready(compiled(*arguments))[0])
+    return lambda: jax.block_until_ready(compiled(*arguments))[0]
 
 
 def predict(case):
     function, _, weights, states, _ = classifier(case)
     compiled = jax.jit(function)
-    return first_and_typical(lambda: lambda: jax.device_get(compiled(weights, states))[:, 0].mean())
+    return lambda: jax.device_get(compiled(weights, states))[:, 0].mean()
 
 
 def fit(case):
     _, loss, weights, states, labels = classifier(case)
-    adam, losses = optax.adam(0.01, eps=1e-7), []
+    adam = optax.adam(0.01, eps=1e-7)
 
     @jax.jit
     def update(weights, moments, states, labels):
@@ -85,13 +85,14 @@ def fit(case):
         return optax.apply_updates(weights, change), moments, value
 
     def train():
-        current, moments = weights, adam.init(weights)
+        jax.clear_caches()
+        current, moments, losses = weights, adam.init(weights), []
         for _ in range(300):
             current, moments, value = update(current, moments, states, labels)
             losses.append(value)
-        jax.block_until_ready(current)
+        return jax.block_until_ready(losses)[10]
 
-    return {"time": seconds(train), "loss": float(losses[10])}
+    return train
 
 
 serve({"step": step, "predict": predict, "served": predict, "fit": fit, "fit_batches": fit})

@@ -17,33 +17,35 @@ def seconds(function):
     return time.perf_counter() - start
 
 
-def typical(*functions, budget=1.5):
+def typical(*functions, budget=1.5, fewest=3):
     """Each function's median time. They take turns, so that a busy moment slows all alike."""
     times = [[] for _ in functions]
     end = time.perf_counter() + budget
-    while len(times[0]) < 3 or time.perf_counter() < end:
+    while len(times[0]) < fewest or time.perf_counter() < end:
         for function, taken in zip(functions, times):
             taken.append(seconds(function))
     medians = [statistics.median(taken) for taken in times]
     return medians if len(functions) > 1 else medians[0]
 
 
-def first_and_typical(prepare):
-    """Times `prepare()` with the first call of what it returns, which is a loss, then later calls."""
-    start = time.perf_counter()
-    step = prepare()
-    loss = float(step())
-    first = time.perf_counter() - start
-    return {"loss": loss, "first": first, "time": first if first > 20 else typical(step)}
-
-
 def serve(jobs):
-    """Runs the jobs `name:case.npz` of the command line, and prints their results as JSON."""
-    results = []
-    for argument in sys.argv[2:]:
-        name, path = argument.split(":", 1)
-        results.append({**jobs[name](dict(np.load(path))), "memory": peak_memory()})
-    print(json.dumps(results))
+    """Answers each line of standard input with one of JSON.
+
+    The line `name:case.npz` calls `jobs[name](case)`, which returns a function whose result is a
+    loss, and calls that once. An empty line times that function again.
+    """
+    answers, sys.stdout = sys.stdout, sys.stderr
+    print("{}", file=answers, flush=True)
+    work = None
+    for line in map(str.strip, sys.stdin):
+        if line:
+            name, path = line.split(":", 1)
+            work = jobs[name](dict(np.load(path)))
+            start = time.perf_counter()
+            answer = {"loss": float(work()), "first": time.perf_counter() - start}
+        else:
+            answer = {"time": typical(work, budget=0.25, fewest=1), "memory": peak_memory()}
+        print(json.dumps(answer), file=answers, flush=True)
 
 
 def peak_memory():

@@ -16,13 +16,13 @@ from tfq_qcnn.workers import workers
 
 GRIDS = {
     "ternary": {
-        "span": [32, 128, 512],
+        "span": [32, 64, 128, 512],
         "learning_rate": [0.01, 0.03],
         "batch_size": [96],
         "circuit": [{}],
     },
     "binary": {
-        "span": [32, 256],
+        "span": [32, 64, 256],
         "learning_rate": [0.02],
         "batch_size": [None],
         "circuit": [

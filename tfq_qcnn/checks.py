@@ -83,7 +83,7 @@ def check_states(states: ArrayLike, n_qubits: int | None = None) -> NDArray[Any]
 
 
 def check_features(features: ArrayLike, n_features: int | None) -> NDArray[Any]:
-    """Returns `features`, of shape `(batch, n_features)`, unless one is not a finite real number."""
+    """Returns `features`, of shape `(batch, n_features)`, if all are finite and real."""
     array = np.asarray(features)
     if array.ndim != 2 or array.shape[1] != n_features:
         raise shape_error(

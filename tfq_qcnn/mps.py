@@ -75,6 +75,7 @@ def check_mps(states: ArrayLike) -> NDArray[Any]:
             overlaps /= overlaps.trace(axis1=1, axis2=2)[:, None, None]
     for row in np.flatnonzero(~(overlaps[:, 0, 0].real > 0)):
         raise ValueError(
-            f"Expected finite states that can be normalised, but state {row} is not one. Mend or remove it."
+            f"Expected finite states that can be normalised, but state {row} is not one. "
+            "Mend or remove it."
         )
     return array

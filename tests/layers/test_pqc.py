@@ -1,3 +1,4 @@
+import gc
 import json
 
 import cirq
@@ -176,3 +177,27 @@ def test_a_stored_circuit_cannot_run_code(payload, tmp_path, monkeypatch):
     with pytest.raises(ValueError, match="stored circuit"):
         qc.ChannelPQC.from_config(config)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_dropped_model_frees_its_graphs():
+    def graphs_after_a_fit():
+        model = qc.qcnn_classifier(3)
+        model.compile("adam", "sparse_categorical_crossentropy")
+        model.fit(np.eye(8), [0, 1] * 4, verbose=0)
+        del model
+        gc.collect()
+        return sum(issubclass(type(thing), tf.Graph) for thing in gc.get_objects())
+
+    first = graphs_after_a_fit()
+    assert graphs_after_a_fit() <= first
+
+
+def test_gradients_pass_through_a_users_own_loop():
+    layer, states = qc.ChannelPQC(*qc.circuits.qcnn(3)), tf.constant(np.eye(8, dtype="f")[:2])
+    looped = tf.function(lambda: tf.map_fn(lambda row: layer(row[None])[0], states))
+    looped.get_concrete_function()
+    gc.collect()
+    with tf.GradientTape(persistent=True) as tape:
+        losses = [table[:, 0, 0] for table in (looped(), layer(states))]
+    first, second = (tape.gradient(loss, layer.trainable_weights)[0] for loss in losses)
+    np.testing.assert_allclose(first, second, atol=1e-6)

@@ -30,20 +30,31 @@ def stored_models(folder):
 
 
 def test_models_reload_and_serve_in_fresh_processes(tmp_path):
-    start = f"import numpy as np, sys, tensorflow as tf\nstates = np.load('states.npy')\nnames = {stored_models(tmp_path)}\n"
-    serve = """
+    code = f"""
+import numpy as np, sys, tensorflow as tf
+states, names = np.load('states.npy'), {stored_models(tmp_path)}
 for name in names:
-    served = tf.saved_model.load(name)
+    served, expected = tf.saved_model.load(name), np.load(name + '.npy')
     for size in (0, 1, 7):
-        np.testing.assert_allclose(served.serve(states[:size]), np.load(name + '.npy')[:size], atol=1e-6)
-print(sorted({'tfq_qcnn', 'cirq', 'tensorflow_quantum'} & set(sys.modules)))
+        np.testing.assert_allclose(served.serve(states[:size]), expected[:size], atol=1e-6)
+print(sorted({{'tfq_qcnn', 'cirq', 'tensorflow_quantum'}} & set(sys.modules)))
 import tfq_qcnn as qc
 for name in names:
     for model in (tf.keras.models.load_model(name + '.keras'), qc.load_model(name + '.keras')):
         np.testing.assert_allclose(model(states), np.load(name + '.npy'), atol=1e-6)
         assert int(model.optimizer.iterations) == 1
 """
-    assert python(start + serve, tmp_path).strip() == "[]"
+    assert python(code, tmp_path).strip() == "[]"
+
+
+def test_a_served_classifier_takes_states_of_any_type(tmp_path):
+    model = qc.qcnn_classifier(5, 3, seed=0)
+    model.export(str(tmp_path))
+    served = tf.saved_model.load(str(tmp_path))
+    for states in (STATES.astype(complex), STATES.real, STATES.real.astype(float)):
+        np.testing.assert_allclose(served.serve(states), model(states), atol=1e-5)
+    (output,) = served.signatures["serving_default"](vectors=tf.constant(STATES)).values()
+    np.testing.assert_allclose(output, model(STATES), atol=1e-5)
 
 
 @pytest.mark.skipif(not importlib.util.find_spec("tf_keras"), reason="tf-keras comes only with TFQ")

@@ -167,7 +167,7 @@ def _controlled(gate: cirq.ControlledGate, qubits: tuple[cirq.Qid, ...]) -> Iter
 
 
 def _with_fewer_controls(rotation: Rotation) -> Iterator[Step]:
-    """Trades a control for three half rotations (Barenco et al. 1995) until the gates are narrow."""
+    """Trades a control for three half rotations (Barenco et al. 1995) until gates are narrow."""
     if len(rotation.qubits) <= WIDEST:
         yield rotation
         return

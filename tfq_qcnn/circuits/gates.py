@@ -18,14 +18,14 @@ def _interaction(a: cirq.Qid, b: cirq.Qid, symbols: Symbols) -> list[cirq.Operat
     return [pair(a, b) ** next(symbols) for pair in (cirq.ZZ, cirq.YY, cirq.XX)]
 
 
-def su4(a: cirq.Qid, b: cirq.Qid, symbols: Symbols) -> cirq.OP_TREE:
+def su4(a: cirq.Qid, b: cirq.Qid, symbols: Symbols) -> Iterator[cirq.OP_TREE]:
     """Any two-qubit unitary, as its Cartan decomposition: 15 parameters."""
     yield _rotation(a, symbols), _rotation(b, symbols)
     yield _interaction(a, b, symbols)
     yield _rotation(a, symbols), _rotation(b, symbols)
 
 
-def so4(a: cirq.Qid, b: cirq.Qid, symbols: Symbols) -> cirq.OP_TREE:
+def so4(a: cirq.Qid, b: cirq.Qid, symbols: Symbols) -> Iterator[cirq.OP_TREE]:
     """Any real two-qubit rotation: 6 parameters."""
     for entangler in (cirq.CNOT(a, b), cirq.CNOT(a, b), ()):
         yield cirq.Y(a) ** next(symbols), cirq.Y(b) ** next(symbols), entangler
@@ -41,7 +41,7 @@ def ry_zz(a: cirq.Qid, b: cirq.Qid, symbols: Symbols) -> cirq.OP_TREE:
     return cirq.Y(a) ** next(symbols), cirq.Y(b) ** next(symbols), cirq.ZZ(a, b) ** next(symbols)
 
 
-def rxz_cz(a: cirq.Qid, b: cirq.Qid, symbols: Symbols) -> cirq.OP_TREE:
+def rxz_cz(a: cirq.Qid, b: cirq.Qid, symbols: Symbols) -> Iterator[cirq.OP_TREE]:
     """A Z and an X rotation on each qubit, then CZ: 4 parameters."""
     yield [pauli(qubit) ** next(symbols) for qubit in (a, b) for pauli in (cirq.Z, cirq.X)]
     yield cirq.CZ(a, b)

@@ -49,7 +49,7 @@ def qcnn(
         pool_size: Keeps one qubit of every 2 or of every 3.
         periodic: Whether convolutions also join the two ends of the chain.
         length: With shared parameters, repeats every layer along a row of this many qubits, which
-            begins with those of `qubits`. The parameters and the qubits that are read stay the same.
+            begins with those of `qubits`. The parameters and the measured qubits stay the same.
 
     >>> circuit, attention_qubits, target_qubits = qcnn(9, n_targets=2)
     >>> attention_qubits, target_qubits

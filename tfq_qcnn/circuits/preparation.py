@@ -27,7 +27,7 @@ def prepare_state(state: ArrayLike, qubits: Sequence[cirq.Qid] | None = None) ->
     >>> abs(circuit.final_state_vector()).round(3)
     array([0.6, 0. , 0. , 0.8])
     """
-    states, qubits = states_on([state], qubits)
+    states, qubits = states_on(np.asarray(state)[None], qubits)
     return template(qubits, exponents(states)[0].tolist())
 
 

@@ -112,7 +112,7 @@ def _plain(operation: cirq.Operation) -> list[cirq.Operation]:
     if _is_listed(operation.gate):
         return [operation.gate.on(*operation.qubits)]  # type: ignore[union-attr]
     if is_noise(operation):
-        return [cirq.KrausChannel.from_channel(operation).on(*operation.qubits)]
+        return [cirq.KrausChannel(cirq.kraus(operation)).on(*operation.qubits)]
     return [
         part if _is_listed(part.gate) else cirq.MatrixGate(cirq.unitary(part)).on(*part.qubits)
         for part in map(as_operation, lower([operation]))

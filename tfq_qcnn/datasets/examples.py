@@ -71,7 +71,7 @@ class Examples:
         )
 
     def with_classes(self, classes: Sequence[str]) -> "Examples":
-        """The same examples, numbered by `classes`. If one is not among them, labels are dropped."""
+        """The same examples, numbered by `classes`. Labels are dropped if one is not listed."""
         labels = None
         if self.labels is not None:
             places = [classes.index(name) if name in classes else -1 for name in self.classes]

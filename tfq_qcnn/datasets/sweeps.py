@@ -15,7 +15,7 @@ from tfq_qcnn.physics import Family, families, ground_states
 def sweep(
     family: str | Family,
     n_qubits: int,
-    couplings: Mapping[str, ArrayLike] | ArrayLike,
+    couplings: Mapping[str, Any] | ArrayLike,
     *,
     label: str | None = None,
     **solver: Any,

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
@@ -10,6 +11,8 @@ import numpy as np
 import sympy
 import tensorflow as tf
 from numpy.typing import ArrayLike
+
+from tfq_qcnn.engines.gradients import custom_gradient
 
 _FOLDS = {"Add": tf.add, "Mul": tf.multiply, "Max": tf.maximum, "Min": tf.minimum}
 
@@ -63,7 +66,7 @@ class Angles:
 def take(values: tf.Tensor, indices: ArrayLike) -> tf.Tensor:
     """`values[indices]`, with a dense gradient: optimisers mishandle repeats in a sparse one."""
 
-    @tf.custom_gradient
+    @custom_gradient
     def gather(values: tf.Tensor) -> tuple[tf.Tensor, Any]:
         where = tf.constant(indices, tf.int32)
         size = values.shape[0]
@@ -84,7 +87,7 @@ def _affine(expression: sympy.Expr) -> tuple[float, float, sympy.Expr]:
                 offset, slope, core = _affine(rest[0])
                 if join is sympy.Add:
                     return offset + sum(numbers), slope, core
-                return offset * np.prod(numbers), slope * np.prod(numbers), core
+                return offset * math.prod(numbers), slope * math.prod(numbers), core
     return 0.0, 1.0, expression
 
 

@@ -14,7 +14,7 @@ from tfq_qcnn.engines.angles import Angles
 
 @dataclass(frozen=True)
 class Program:
-    """A lowered circuit, the order of its qubits and symbols, the qubits that are read, and the error that an approximate engine may make."""
+    """A lowered circuit, what is read after it, and the error that an engine may make."""
 
     steps: Sequence[Step]
     qubits: Sequence[cirq.Qid]
@@ -38,12 +38,12 @@ class Program:
 
 
 class Engine(Protocol):
-    """Turns inputs and parameters into the probabilities of the measured qubits."""
+    """Turns inputs and parameters into the probabilities of the measured qubits.
 
-    def __init__(self, program: Program) -> None:
-        """Refuses a program that the engine cannot run, or that cannot fit in memory."""
+    One is built from a `Program`, and refuses it if it cannot run or cannot fit in memory.
+    """
 
-    def __call__(self, inputs: tf.Tensor, parameters: tf.Tensor) -> tf.Tensor:
+    def __call__(self, inputs: tf.Tensor, parameters: tf.Tensor, /) -> tf.Tensor:
         """Returns `[batch, 2**len(measured)]`, big-endian, and differentiable."""
 
 

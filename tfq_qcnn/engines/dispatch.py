@@ -4,7 +4,7 @@ import contextlib
 import functools
 import logging
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import cirq
@@ -17,7 +17,7 @@ from tfq_qcnn.checks import check_state_shape, check_states, shape_error
 from tfq_qcnn.circuits import storage
 from tfq_qcnn.circuits.preparation import final_states
 from tfq_qcnn.engines import shots
-from tfq_qcnn.engines.base import Engine
+from tfq_qcnn.engines.base import Engine, Program
 from tfq_qcnn.engines.experiment import Experiment
 from tfq_qcnn.engines.mps import MPSEngine
 from tfq_qcnn.engines.samplers import SamplerEngine
@@ -68,7 +68,7 @@ class Dispatcher:
             self._engine(TFQEngine)
         if isinstance(experiment.backend, cirq.Sampler):
             logger.warning(
-                "On this sampler, each input takes one circuit of %d shots, and its gradient %d more.",
+                "Each input takes one sampler circuit of %d shots, and its gradient %d more.",
                 experiment.shots,
                 self.circuits_a_gradient,
             )
@@ -98,7 +98,8 @@ class Dispatcher:
             raise shape_error("circuits", "(batch,)", shape, "Pass a flat list of circuits.")
         elif self._experiment.backend == "tensorflow":
             raise ValueError(
-                "Expected state vectors for backend='tensorflow', but got circuits. Use backend='auto'."
+                "Expected state vectors for backend='tensorflow', but got circuits. "
+                "Use backend='auto'."
             )
 
     def prepare(self, rank: int) -> None:
@@ -157,7 +158,7 @@ class Dispatcher:
         with _assertions_as_errors():
             return run(inputs, parameters, seed)
 
-    def _exact_kind(self, rank: int) -> type[Engine]:
+    def _exact_kind(self, rank: int) -> Callable[[Program], Engine]:
         if rank == mps.RANK:
             return MPSEngine
         return TFQEngine if rank == 1 or self._experiment.backend == "tfq" else VectorEngine

@@ -47,7 +47,7 @@ class Products:
 
 
 class CellMatrices:
-    """The transposed unitary of every cell, padded to `width` qubits and flattened from `starts`."""
+    """Every cell's transposed unitary, padded to `width` qubits and flattened from `starts`."""
 
     def __init__(self, cells: Sequence[Cell], symbols: Sequence[sympy.Symbol]) -> None:
         self.width = max(1, *(len(cell.qubits) for cell in cells))

@@ -5,13 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
-"""`tf.custom_gradient`, or what stands in for it where no gradient is needed."""
-
-
-def _forward_only(function: Callable[..., Any]) -> Callable[..., Any]:
-    # A SavedModel tries to store every custom gradient, and fails on one inside a loop.
-    return lambda *arguments: function(*arguments)[0]
+from tfq_qcnn.engines.gradients import Decorator, custom_gradient, forward_only
 
 
 def in_pieces(
@@ -22,7 +16,7 @@ def in_pieces(
 ) -> tf.Tensor:
     """`function(batch, shared, decorator)`, `largest` rows at a time. A gradient reruns each."""
 
-    @tf.custom_gradient
+    @custom_gradient
     def run(batch: tf.Tensor, *shared: tf.Tensor) -> tuple[tf.Tensor, Any]:
         length = tf.shape(batch)[0]
         count = tf.maximum((length + largest - 1) // largest, 1)
@@ -43,7 +37,7 @@ def in_pieces(
                 inputs = [piece(rows), *shared]
                 with tf.GradientTape() as tape:
                     tape.watch(inputs)
-                    output = function(inputs[0], shared, tf.custom_gradient)
+                    output = function(inputs[0], shared, custom_gradient)
                 return tape.gradient(output, inputs, tf.gather(padded, rows), "zero")
 
             dtypes = [tensor.dtype for tensor in (batch, *shared)]
@@ -52,7 +46,7 @@ def in_pieces(
 
         return joined(
             _map(
-                lambda rows: function(piece(rows), shared, _forward_only),
+                lambda rows: function(piece(rows), shared, forward_only),
                 rows,
                 shared[0].dtype.real_dtype,
             )

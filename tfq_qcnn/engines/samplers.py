@@ -15,6 +15,7 @@ from tfq_qcnn.circuits.elementary import Rotation, as_operation
 from tfq_qcnn.circuits.preparation import final_states, prepare_state, states_on
 from tfq_qcnn.circuits.readout import KEY, frequencies
 from tfq_qcnn.engines.experiment import Experiment
+from tfq_qcnn.engines.gradients import custom_gradient
 from tfq_qcnn.engines.tfq import relabelling
 from tfq_qcnn.optional import require
 
@@ -76,7 +77,7 @@ class SamplerEngine:
             result = tf.numpy_function(function, arguments, tf.float64)
             return tf.cast(tf.ensure_shape(result, shape), parameters.dtype)
 
-        @tf.custom_gradient
+        @custom_gradient
         def run(exponents: tf.Tensor) -> tuple[tf.Tensor, Any]:
             shape = [None, 2 ** len(self._program.measured)]
             table = in_python(self._forward, shape, inputs, exponents)

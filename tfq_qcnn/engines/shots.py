@@ -8,7 +8,7 @@ MOST_DRAWN = 2000
 
 
 def misread(table: tf.Tensor, errors: tuple[float, float]) -> tf.Tensor:
-    """Flips each measured bit of `[batch, 2**m]`: a 0 with chance `errors[0]`, a 1 with the other."""
+    """Flips each measured bit of `[batch, 2**m]`: `errors` are the chances for a 0 and a 1."""
     size = table.shape[1]
     confusion = np.array([[1 - errors[0], errors[0]], [errors[1], 1 - errors[1]]])
     for _ in range(size.bit_length() - 1):

@@ -38,7 +38,7 @@ class TFQEngine:
         choices = itertools.product(
             *((cirq.I(labels[q]), cirq.Z(labels[q])) for q in program.measured)
         )
-        strings = [cirq.PauliString(choice) for choice in choices][1:]
+        strings: list[Any] = [cirq.PauliString(choice) for choice in choices][1:]
         with tf.init_scope():
             self._program = tfq.convert_to_tensor([self._circuit]).numpy()
             self._strings = tfq.convert_to_tensor([strings]).numpy()

@@ -78,15 +78,13 @@ def native_circuit(gates: Iterable[Unitary], entangler: cirq.Gate) -> cirq.Circu
 @functools.lru_cache(maxsize=1024)
 def _decomposed(matrix: bytes, entangler: cirq.Gate) -> list[tuple[int | None, np.ndarray]]:
     """Matrices under the place of their qubit, or under `None` for the entangler."""
-    pair, unitary = cirq.LineQubit.range(2), np.frombuffer(matrix, complex).reshape(4, 4)
+    (a, b), unitary = cirq.LineQubit.range(2), np.frombuffer(matrix, complex).reshape(4, 4)
     if entangler == cirq.CZ:
-        parts = cirq.two_qubit_matrix_to_cz_operations(
-            *pair, unitary, False, clean_operations=False
-        )
+        parts = cirq.two_qubit_matrix_to_cz_operations(a, b, unitary, False, clean_operations=False)
     else:
-        parts = cirq.two_qubit_matrix_to_sqrt_iswap_operations(*pair, unitary)
+        parts = list(cirq.two_qubit_matrix_to_sqrt_iswap_operations(a, b, unitary))
     return [
-        (pair.index(op.qubits[0]) if len(op.qubits) == 1 else None, cirq.unitary(op))
+        (int(op.qubits[0] == b) if len(op.qubits) == 1 else None, cirq.unitary(op))
         for op in parts
         if op.qubits
     ]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import cirq
 import networkx as nx
@@ -27,7 +28,8 @@ def _lines(graph: nx.Graph, length: int) -> list[list[cirq.Qid]]:
         beam = sorted(longer)[:_BEAM]
     if not beam:
         raise ValueError(
-            f"Found no line of {length} working qubits among this device's {len(readout)}. Use fewer qubits."
+            f"Found no line of {length} working qubits among this device's {len(readout)}. "
+            "Use fewer qubits."
         )
     return [line for _, line in sorted(beam)]
 
@@ -62,7 +64,9 @@ def best_route(
         routed, _, swaps = router.route_circuit(
             outline, initial_mapper=cirq.HardCodedInitialMapper(start)
         )
-        steps = [(op.qubits, op.tags[0] if op.tags else None) for op in routed.all_operations()]
+        steps: list[Any] = [
+            (op.qubits, op.tags[0] if op.tags else None) for op in routed.all_operations()
+        ]
         return Route(start, {qubit: swaps[place] for qubit, place in start.items()}, steps)
 
     def error(route: Route) -> float:

@@ -2,7 +2,7 @@
 
 import functools
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import cirq
 import cirq_google
@@ -11,7 +11,7 @@ import numpy as np
 from cirq_google.engine import virtual_engine_factory as virtual
 
 from tfq_qcnn.checks import check_choice
-from tfq_qcnn.hardware.native import merged, native_circuit, unitaries
+from tfq_qcnn.hardware.native import Unitary, merged, native_circuit, unitaries
 from tfq_qcnn.hardware.placement import best_route
 from tfq_qcnn.optional import available, require
 
@@ -73,7 +73,7 @@ class Processor(cirq.Sampler):
                     virtual, "load_device_noise_properties", virtual.load_median_device_calibration
                 )
                 calibration = load(device)
-            device = virtual.create_device_from_processor_id(device)
+            device = cast(cirq_google.GridDevice, virtual.create_device_from_processor_id(device))
         if calibration is None and sampler is None:
             raise ValueError(
                 "Expected a calibration to simulate the device with, or a sampler to run on."
@@ -113,7 +113,7 @@ class Processor(cirq.Sampler):
             tuple(qubits for qubits, _ in gates if len(qubits) == 2),
             tuple(qubit for op in measurements for qubit in op.qubits),
         )
-        placed = [
+        placed: list[Unitary] = [
             ((route.start[qubits[0]],), matrix) for qubits, matrix in gates if len(qubits) == 1
         ]
         swap = cirq.unitary(cirq.SWAP)

@@ -85,7 +85,7 @@ def _fit(targets: Array, bonds: list[int], middle: int) -> tuple[list[Array], Ar
 
 
 def _nearest_gate(left: Array, right: Array) -> Array:
-    """`left @ right`, with the sign of its least important part set to make a real one a rotation."""
+    """`left @ right`, with its least important part's sign set to make a real one a rotation."""
     if np.isrealobj(left):
         left = left.copy()
         left[:, :, 3] *= np.sign(np.linalg.det(left @ right))[:, None]

@@ -17,7 +17,7 @@ from tfq_qcnn.layers.heads import HEADS, PRIOR_SHOTS, Head
 from tfq_qcnn.models.classifier import INPUTS, Classifier
 
 LAYOUT_OPTIONS = ("depth", "shared", "convolution", "pooling", "pool_size", "periodic")
-LOGIT_SCALE = 32
+LOGIT_SCALE = 64
 RUN_OPTIONS = ("backend", "shots", "noise", "readout_error", "gradient", "tolerance", "seed")
 
 
@@ -142,8 +142,8 @@ def rebuild(
         inputs: `"vectors"`, `"circuits"` or `"mps"`, for a classifier.
         n_qubits: A longer chain, for a classifier with `shared=True`. Its layers are repeated along
             that chain, and it reads the same qubits as before.
-        changes: New values for `backend`, `shots`, `noise`, `readout_error`, `gradient`, `tolerance`
-            or `seed`.
+        changes: New values for `backend`, `shots`, `noise`, `readout_error`, `gradient`,
+            `tolerance` or `seed`.
     """
     for name in changes:
         check_choice("option", name, (*RUN_OPTIONS, "inputs"))
@@ -177,8 +177,13 @@ def rebuild(
         if inputs not in (None, model.kind) and "features" in (inputs, model.kind):
             raise ValueError("Expected the same inputs for a model with an encoding as before.")
         stages = [copy(stage) for stage in model.layers[1:]]
-        about = {"classes": model.classes, "source": model.source, "n_features": model.n_features}
-        rebuilt = Classifier(stages, kind=inputs or model.kind, **about)
+        rebuilt = Classifier(
+            stages,
+            kind=inputs or model.kind,
+            classes=model.classes,
+            n_features=model.n_features,
+            source=model.source,
+        )
     elif inputs is None:
         rebuilt = tf.keras.models.clone_model(model, clone_function=copy)
     else:

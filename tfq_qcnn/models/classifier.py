@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from tfq_qcnn import layers
 from tfq_qcnn.checks import check_choice, check_features
 from tfq_qcnn.circuits.preparation import normalised
+from tfq_qcnn.engines.gradients import release_graph
 from tfq_qcnn.files import check_format
 from tfq_qcnn.labels import label_indices
 from tfq_qcnn.layers.base import plain_python, register
@@ -89,6 +90,13 @@ class Classifier(tf.keras.Model):
         for stage in self.layers[1:]:
             inputs = stage(inputs)
         return inputs
+
+    @plain_python
+    def train_step(self, data: Any) -> Any:
+        logs = super().train_step(data)
+        # Keras's optimisers trace a custom gradient of their own.
+        release_graph()
+        return logs
 
     def tables(self, x: Any) -> NDArray[Any]:
         """The quantum layer's output `(batch, channel, outcome)`."""
@@ -179,14 +187,23 @@ class Classifier(tf.keras.Model):
         return super().test_on_batch(*self._checked_data(x, y), *args, **kwargs)
 
     def export(self, filepath: Any, *args: Any, **kwargs: Any) -> Any:
-        """Keras's `export`, which refuses a model whose circuits run in Python."""
+        """Keras's `export`. The SavedModel takes real states as well as complex ones."""
         experiment = self.quantum.experiment
         if experiment.noise is not None or isinstance(experiment.backend, cirq.Sampler):
             raise ValueError(
                 "A SavedModel cannot hold a sampler or a noisy simulation. "
                 "Export rebuild(model, backend='auto', noise=None)."
             )
-        return super().export(filepath, *args, **kwargs)
+        if self.kind != "vectors" or args or set(kwargs) - {"verbose"}:
+            return super().export(filepath, *args, **kwargs)
+        serve = tf.function(lambda vectors: self(vectors), autograph=False)
+        # The first becomes the default signature.
+        for dtype in (self.inputs[0].dtype, "float32", "float64", "complex64", "complex128"):
+            serve.get_concrete_function(tf.TensorSpec(self.input_shape, dtype, "vectors"))
+        archive = tf.keras.export.ExportArchive()
+        archive.track(self)
+        archive.add_endpoint("serve", serve)
+        return archive.write_out(str(filepath), **kwargs)
 
     @property
     def _prediction_batch(self) -> int:

@@ -172,7 +172,7 @@ class DMRGSolver:
         return parts[int(np.argmax(energies < energies.min() + _TIE * self.n_qubits))]
 
     def _in_sector(self, weights: dict[Pauli, float], start: Any) -> tuple[Any, float, float]:
-        """The converged state in the start's lowest sector, its energy, and that one's last change."""
+        """The converged state in the start's lowest sector, its energy, and its last change."""
         start, values = self._lowest_sector(weights, _unit(start))
         # A reward for the sector's eigenvalues keeps truncation from leaving it.
         rewarded = dict(weights)
@@ -201,7 +201,8 @@ class DMRGSolver:
         if discarded > self.max_discarded:
             raise RuntimeError(
                 f"At the couplings {point.tolist()}, bond dimension {self.max_bond} discards the "
-                f"weight {discarded:.1e}, more than {self.max_discarded}. Raise max_bond or max_discarded."
+                f"weight {discarded:.1e}, more than {self.max_discarded}. "
+                "Raise max_bond or max_discarded."
             )
         energy = _energy(kept, self._operator(weights)) + weights.get(Pauli(0, 0), 0)
         return Found(from_quimb([kept]), energy * scale, change * scale, discarded)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -127,7 +127,7 @@ def _annni(j: Array, kappa: Array, h: Array) -> Array:
 
 
 FAMILIES: dict[str, Family] = {
-    name: Family(terms, name=name, phases=phases, reference=reference)
+    name: Family(terms, name=name, phases=phases, reference=cast(Any, reference))
     for name, terms, phases, reference in [
         (
             "cluster_xx",

@@ -24,7 +24,7 @@ _MARGIN = 1000
 
 
 class Hamiltonians:
-    """Matrices with one pattern of entries `data [points, rows, entries]`, joined block-diagonally."""
+    """One block-diagonal matrix from `data [points, rows, entries]`, which share a pattern."""
 
     def __init__(self, data: Array, columns: Array) -> None:
         self._data = data
@@ -73,7 +73,7 @@ class Lanczos:
                 if not len(going):
                     return
                 hamiltonians = hamiltonians.select(going)
-                live, beta, vector, ahead = (part[going] for part in (live, beta, vector, ahead))
+                live, beta, vector, ahead = live[going], beta[going], vector[going], ahead[going]
             ahead *= 1 / beta
             previous, vector = vector, ahead
         raise RuntimeError(f"The eigensolver did not converge in {_MAX_STEPS} steps.")

@@ -100,8 +100,8 @@ def qubit_operators(terms: Sequence[Term], n_qubits: int) -> list[openfermion.Qu
     terms = [cirq.PauliSum.wrap(t) if isinstance(t, cirq.PauliString) else t for t in terms]
     sites = _sites({q for t in terms if isinstance(t, cirq.PauliSum) for q in t.qubits}, n_qubits)
     operators = []
-    for index, term in enumerate(terms):
-        term = read_term(term, n_qubits) if isinstance(term, str) else term
+    for index, given in enumerate(terms):
+        term = read_term(given, n_qubits) if isinstance(given, str) else given
         if isinstance(term, openfermion.FermionOperator):
             operator = openfermion.jordan_wigner(term)
         elif isinstance(term, openfermion.QubitOperator):

@@ -151,7 +151,7 @@ def _draw(ax: Axes, chart: Chart, examples: Examples, values: Array, exact: bool
     artist = ax.imshow(image, "Greys", vmin=0, vmax=1, origin="lower", extent=extent, aspect="auto")
     # One line for each pair of phases, or the dashes of two outlines would fill each other's gaps.
     for later in range(1, phases.max() + 1):
-        sides = np.ma.masked_array(phases == later, (phases < 0) | (phases > later))
+        sides: Any = np.ma.masked_array(phases == later, (phases < 0) | (phases > later))
         if sides.any() and not sides.all():
             ax.contour(x, y, sides, [0.5], colors="black", linewidths=1.2, linestyles="dashed")
     if not is_triangle:

@@ -28,8 +28,13 @@ def axes(ax: Axes | None) -> Axes:
 def legend(ax: Axes) -> None:
     """Names the lines, beside the axes if so many would hide them."""
     crowded = len(ax.get_legend_handles_labels()[1]) > 4
-    place = {"loc": "center left", "bbox_to_anchor": (1, 0.5)} if crowded else {}
-    ax.legend(frameon=False, fontsize="small", **place)
+    anchor = (1, 0.5) if crowded else None
+    ax.legend(
+        frameon=False,
+        fontsize="small",
+        loc="center left" if crowded else "best",
+        bbox_to_anchor=anchor,
+    )
 
 
 def literal(text: str) -> str:

@@ -20,9 +20,12 @@ RECIPES: dict[str, dict[str, Any]] = {
         "epochs": 300,
         "learning_rate": 0.01,
         "schedule": "constant",
+        "batch_size": None,
         "initial_scale": 1,
         "spare_outcomes": True,
     },
+    # What validation chose has become the defaults.
+    "best": {},
 }
 HEADS: list[dict[str, Any]] = [
     {"task": "ternary", "head": ["plain", "attention", "dense", "temperature"], "n_attention": 1},
@@ -72,16 +75,16 @@ def reproduce(
     }
     text = (
         f"Budiutama et al., arXiv:2311.02871, with the {recipe} recipe and {seeds} seed(s). The "
-        "paper's circuit is not public, so ours is a reconstruction. Diagrams and cuts show the mean "
-        "over seeds, and bands one standard deviation. Black dashes are the phase boundaries of the "
-        "infinite chain. The temperature head has attention's scale of logits without its channels."
+        "circuit is our reconstruction. Diagrams and cuts show the mean over seeds, and bands one "
+        "standard deviation. Black dashes are the phase boundaries of the infinite chain. The "
+        "temperature head has attention's scale of logits without its channels."
     )
     write_report(study.out, "Channel attention for QCNNs", text, comparison(results), figures)
     return results
 
 
 def comparison(results: pd.DataFrame) -> dict[str, pd.DataFrame]:
-    """Our means and standard deviations beside the paper's figures, as tables under their titles."""
+    """Our means and standard deviations beside the paper's figures, as tables by title."""
 
     def spread(values: pd.Series) -> str:
         digits = max(3, 1 - int(np.floor(np.log10(max(values.mean(), 1e-9)))))
@@ -148,7 +151,8 @@ def _overview(study: Study, task: str, phase: str, where: str) -> Figure:
         )
 
     figure = Figure(figsize=(11, 7.6), layout="constrained")
-    panels = figure.subplot_mosaic("aabbcc;dddeee")
+    top, bottom = figure.subfigures(2, 1)
+    panels = top.subplot_mosaic("abc") | bottom.subplot_mosaic("de")
     parts = ("test",) if task == "binary" else ("train", "test")
     shown = examples["test"] if task == "binary" else examples["train"] + examples["test"]
     marked = examples["train"] if task == "binary" else None

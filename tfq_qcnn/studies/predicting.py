@@ -59,11 +59,11 @@ def predict(
             raise ValueError(
                 "Expected neither shots nor a processor with counts, which are already measured."
             )
-        inputs, measured = hardware.read_counts(counts, classifier)
+        names, measured = hardware.read_counts(counts, classifier)
         result = prediction_table(
             hardware.predict_from_counts(classifier, measured), classifier.classes
         )
-        result.insert(0, "input", inputs)
+        result.insert(0, "input", names)
         return result
     if processor is not None and shots is None:
         raise ValueError("Expected a number of shots with a processor.")
@@ -80,7 +80,7 @@ def predict(
             inputs, classifier.quantum.qubits, layers=layers
         )
         logger.warning(
-            f"State preparation has fidelity {fidelities.mean():.3f}, at worst {fidelities.min():.3f}."
+            f"Preparation fidelity: {fidelities.mean():.3f}, at worst {fidelities.min():.3f}."
         )
         logger.warning(
             f"On {processor}: {device.compile(inputs[0] + classifier.quantum.measured_circuit())}."
@@ -128,7 +128,7 @@ def prediction_table(
     probabilities: np.ndarray, classes: Sequence[str], examples: Examples | None = None
 ) -> pd.DataFrame:
     """Any couplings and known labels, then the predicted class and each class's probability."""
-    columns = {}
+    columns: dict[str, np.ndarray] = {}
     if examples is not None and examples.family is not None:
         columns |= dict(zip(examples.family.terms, examples.couplings.T))
     if examples is not None and examples.labels is not None:

@@ -122,7 +122,10 @@ class Study:
             write_table(table, self.out / "results.csv")
         if failures:
             lines = [f"{run.name}: {error}" for run, error in failures.items()]
-            summary = f"{len(failures)} of {total} runs failed. The rest are stored, and the same command tries these again."
+            summary = (
+                f"{len(failures)} of {total} runs failed. The rest are stored, and the same "
+                "command tries these again."
+            )
             raise RuntimeError("\n".join([summary, *lines[:5]]))
         return table
 

@@ -46,7 +46,8 @@ class Run(Solver, Training, Model):
     @property
     def name(self) -> str:
         """A file name that any change of settings changes."""
-        return f"{self.task}-{self.head}{self.n_attention}-seed{self.seed}-{_digest(self.model_dump())}"
+        digest = _digest(self.model_dump())
+        return f"{self.task}-{self.head}{self.n_attention}-seed{self.seed}-{digest}"
 
     @property
     def data_name(self) -> str:

@@ -71,9 +71,9 @@ class Training(Settings):
     """Adam on the cross-entropy."""
 
     epochs: PositiveInt = 300
-    learning_rate: pydantic.PositiveFloat = 0.05
+    learning_rate: pydantic.PositiveFloat = 0.03
     schedule: Literal["constant", "cosine"] = "cosine"
-    batch_size: PositiveInt | None = None
+    batch_size: PositiveInt | None = 96
     validation: Share = 0.2
     patience: PositiveInt | None = 50
 

@@ -10,10 +10,11 @@ from tfq_qcnn.circuits.cells import Cell, Factor, fuse
 from tfq_qcnn.engines.angles import take
 from tfq_qcnn.engines.base import Program, working_precision
 from tfq_qcnn.engines.gates import CellMatrices, axis_bits, spelt
+from tfq_qcnn.engines.gradients import Decorator
 from tfq_qcnn.engines.mps.network import Network
 from tfq_qcnn.engines.mps.tape import Tape
 from tfq_qcnn.engines.mps.truncation import MAX_BOND, evolve
-from tfq_qcnn.engines.pieces import Decorator, in_pieces
+from tfq_qcnn.engines.pieces import in_pieces
 
 MOST_MULTIPLICATIONS = 5e10
 """What the exact contraction of one state may cost."""

@@ -1,4 +1,4 @@
-"""The table as one tensor network, of the states, the gates and their conjugates, contracted exactly."""
+"""Contracts the states, the gates and their conjugates exactly, as one tensor network."""
 
 import functools
 import itertools

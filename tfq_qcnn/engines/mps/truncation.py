@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from tfq_qcnn.engines.gradients import Decorator
 from tfq_qcnn.engines.mps.tape import DROP_RIGHT, GATE, TAKE_LEFT
-from tfq_qcnn.engines.pieces import Decorator
 
 MAX_BOND = 256
 

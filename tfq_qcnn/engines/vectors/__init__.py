@@ -12,7 +12,8 @@ import tensorflow as tf
 from tfq_qcnn.checks import check_memory
 from tfq_qcnn.circuits.cells import fuse
 from tfq_qcnn.engines.base import Program, working_precision
-from tfq_qcnn.engines.pieces import Decorator, in_pieces
+from tfq_qcnn.engines.gradients import Decorator, custom_gradient
+from tfq_qcnn.engines.pieces import in_pieces
 from tfq_qcnn.engines.vectors.axes import Pass, arrange
 from tfq_qcnn.engines.vectors.blocks import group
 from tfq_qcnn.engines.vectors.evolution import probabilities
@@ -70,4 +71,4 @@ class VectorEngine:
         matrices = build(tf.cast(parameters, precision))
         if batch > piece:
             return tf.cast(in_pieces(simulate, states, matrices, piece), parameters.dtype)
-        return tf.cast(simulate(states, matrices, tf.custom_gradient), parameters.dtype)
+        return tf.cast(simulate(states, matrices, custom_gradient), parameters.dtype)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import tensorflow as tf
 
-from tfq_qcnn.engines.pieces import Decorator
+from tfq_qcnn.engines.gradients import Decorator
 from tfq_qcnn.engines.vectors.axes import BATCH, PART, Axes, Pass, move
 
 # Adding more terms than this in one go loses digits in single precision.

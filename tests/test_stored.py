@@ -1,0 +1,52 @@
+"""Files that a release wrote must open, whole, in every later one. Never rewrite them to pass."""
+
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import tfq_qcnn as qc
+
+MODELS = Path(__file__).parents[1] / "models"
+FORMAT_1 = Path(__file__).parent / "format1"
+
+
+@pytest.mark.parametrize(
+    ("name", "task"),
+    [("binary", "binary_phases"), ("ternary", "ternary_phases"), ("shot-aware", "ternary_phases")],
+)
+def test_a_trained_model_has_the_scores_on_its_card(name, task):
+    model, test = qc.load_model(MODELS / name / "model.keras"), getattr(qc.datasets, task)().test
+    card = (MODELS / name / "README.md").read_text("utf-8")
+    rows = re.findall(r"^\| (exact|\d+) \| ([\d.]+) \| ([\d.]+)% \|", card, re.MULTILINE)
+    assert rows and model.classes == test.classes
+    for shots, loss, accuracy in rows:
+        exact = shots == "exact"
+        test_rows = np.tile(np.arange(len(test)), 1 if exact else 100)
+        runner = qc.rebuild(model, shots=None if exact else int(shots))
+        found, labels = runner.predict(test.states[test_rows], verbose=0), test.labels[test_rows]
+        assert -np.log(found[range(len(labels)), labels]).mean() == pytest.approx(
+            float(loss), abs=1e-4 if exact else 0.01
+        )
+        assert 100 * np.mean(found.argmax(axis=1) == labels) == pytest.approx(
+            float(accuracy), abs=0.06 if exact else 0.4
+        )
+
+
+def test_a_data_set_of_format_1_opens():
+    data = qc.datasets.load(FORMAT_1 / "data.npz")
+    fresh = qc.datasets.sweep("ising", 3, {"J": 1, "h": [0.5, 2]})
+    np.testing.assert_allclose(abs(np.vecdot(data.train.states, fresh.states)), 1)
+    np.testing.assert_array_equal(data.train.couplings, fresh.couplings)
+    assert data.train.labels.tolist() == [0, 1] and data.train.family == fresh.family
+    (circuit,) = data.test.states
+    np.testing.assert_allclose(circuit.final_state_vector(), np.sqrt([0.5, 0, 0, 0.5]), atol=1e-7)
+
+
+def test_a_study_of_format_1_is_resumed_and_not_repeated(tmp_path):
+    shutil.copytree(FORMAT_1 / "study", tmp_path, dirs_exist_ok=True)
+    (row,) = qc.studies.study(tmp_path / "study.toml", tmp_path).to_dict("records")
+    assert row["test_loss"] == pytest.approx(0.4699157, abs=1e-6)
+    assert not (tmp_path / "data").exists()
