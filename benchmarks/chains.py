@@ -8,6 +8,7 @@ import sys
 import time
 from pathlib import Path
 
+import cirq
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
@@ -22,8 +23,8 @@ LENGTHS = (8, 16, 32, 64)
 # Two fields at which the reference boundaries are tabulated, with those boundaries.
 LINES = {0.4111: (-1.024, 0.5033), 1.1889: (-1.225, -0.1377)}
 PUBLISHED = {
-    0: [0.206, 0.332, 0.878, 0.947, 0.934, 0.725, 0.276, 0.187, 0.142],
-    1: [0.050, 0.096, 0.950, 0.991, 0.990, 0.780, 0.120, 0.065, 0.045],
+    "0 units": [0.206, 0.332, 0.878, 0.947, 0.934, 0.725, 0.276, 0.187, 0.142],
+    "1 units": [0.050, 0.096, 0.950, 0.991, 0.990, 0.780, 0.120, 0.065, 0.045],
 }
 
 
@@ -107,23 +108,25 @@ def exact(folder):
         print("Discarded weights:", found.discarded_weights, flush=True)
         np.save(path, found.states)
     states, rows = np.load(path), []
+    layers = {}
     for units in range(4):
         circuit, readout = qc.circuits.exact_qcnn(135, units)
-        layer, start = qc.ChannelPQC(circuit, [], readout), time.perf_counter()
+        layers[f"{units} units"] = qc.ChannelPQC(circuit, [], readout)
+    # The antiferromagnet, below g_xx = -1, alternates from site to site.
+    qubits = layers["0 units"].qubits
+    shifted = qc.ChannelPQC(cirq.Circuit(cirq.H(qubits[66])), [], qubits[65:68], qubits=qubits)
+    for name, layer in {"0 units, one site off": shifted, **layers}.items():
         values, times = [], []
         for state in states:
+            start = time.perf_counter()
             values.append(layer(state[None]).numpy().ravel() @ [1, -1, -1, 1, -1, 1, 1, -1])
-            times.append(time.perf_counter() - start - sum(times))
-        rows.append(
-            {
-                "g_xx": f"{units} units",
-                **dict(zip(map(str, ising), values)),
-                "slowest, s": max(times),
-            }
-        )
-        if units in PUBLISHED:
-            rows.append({"g_xx": "published", **dict(zip(map(str, ising), PUBLISHED[units]))})
-        show("<ZXZ> on 135 spins at g_x = 0.5", pd.DataFrame(rows))
+            times.append(time.perf_counter() - start)
+        rows.append([name, *values, times[0], max(times[1:])])
+        if name in PUBLISHED:
+            rows.append(["published", *PUBLISHED[name], "", ""])
+    columns = ["g_xx", *map(str, ising), "first, s", "later, s"]
+    show("<ZXZ> on 135 spins at g_x = 0.5", pd.DataFrame(rows, columns=columns))
+    print(f"Peak memory: {peak_memory() / 1e9:.1f} GB")
 
 
 if __name__ == "__main__":

@@ -94,16 +94,8 @@ def test_the_exact_qcnn_corrects_any_one_x_error():
     cluster = cirq.Circuit(cirq.H.on_each(qubits), map(cirq.CZ, qubits, qubits[1:]))
     errors = [cirq.I(qubits[0]), *cirq.X.on_each(qubits), cirq.Z(qubits[7])]
     states = np.array([(cluster + error).final_state_vector() for error in errors])
-    parity = qc.ChannelPQC(circuit, [], readout)(states).numpy()[:, 0] @ [
-        1,
-        -1,
-        -1,
-        1,
-        -1,
-        1,
-        1,
-        -1,
-    ]
+    table = qc.ChannelPQC(circuit, [], readout)(states).numpy()[:, 0]
+    parity = table @ [1, -1, -1, 1, -1, 1, 1, -1]
     np.testing.assert_allclose(parity, [1] * 16 + [-1], atol=1e-5)
 
 

@@ -74,6 +74,26 @@ def test_a_truncation_that_cannot_keep_its_tolerance_is_refused(truncating, monk
         qc.ChannelPQC(*qc.circuits.qcnn(12, attention=11))(random_mps(12, 1)[0])
 
 
+@pytest.mark.parametrize(("n_qubits", "units"), [(9, 1), (15, 1), (27, 2)])
+def test_the_exact_qcnn_acts_as_its_authors_wrote_it(n_qubits, units):
+    circuit, readout = qc.circuits.exact_qcnn(n_qubits, units)
+    active, literal = sorted(circuit.all_qubits()), cirq.Circuit()
+    for _ in range(units):
+        left, kept, right = active[0::3], active[1::3], active[2::3]
+        literal.append(
+            map(cirq.CZ, row[i::2], row[i + 1 :: 2]) for row in (active, kept) for i in (0, 1)
+        )
+        literal.append([cirq.H.on_each(left + right), map(cirq.TOFFOLI, left, right, kept)])
+        literal.append([map(cirq.SWAP, right, left[1:]), map(cirq.CZ, left + right, kept + kept)])
+        active = kept
+    literal.append(cirq.H(readout[1]))
+    # Near the cluster state, where the table is far from uniform.
+    site = np.einsum("lp,pr->lpr", [[1, 1], [1, -1]], np.eye(2))
+    states = site + np.random.default_rng(0).normal(0, 0.4, (3, n_qubits, 2, 2, 2))
+    ours, theirs = (qc.ChannelPQC(c, [], readout)(states) for c in (circuit, literal))
+    np.testing.assert_allclose(ours, theirs, atol=1e-5)
+
+
 @pytest.mark.parametrize("units", [1, 3])
 def test_the_exact_qcnn_on_a_long_cluster_state_with_errors(units):
     site = np.einsum("lp,pr->lpr", [[1, 1], [1, -1]], np.eye(2))

@@ -73,7 +73,7 @@ def test_the_same_ground_states_train_alike_through_both_engines():
     data = qc.datasets.sweep("ising", 4, {"J": 1, "h": [0.1, 0.3, 2, 3]})
     losses = []
     for inputs, x in (("vectors", data.states), ("circuits", qc.circuit_tensor(data.states))):
-        model = qc.qcnn_classifier(4, inputs=inputs, seed=0)
+        model = qc.qcnn_classifier(4, inputs=inputs, initial_scale=1, seed=0)
         jit = {"jit_compile": True} if hasattr(tf.keras, "ops") else {}
         model.compile(tf.keras.optimizers.SGD(0.1), "sparse_categorical_crossentropy", **jit)
         losses.append(model.fit(x, data.labels, epochs=5, verbose=0).history["loss"])

@@ -163,3 +163,13 @@ def test_phases_learnt_on_a_short_chain_are_found_on_a_longer_one():
         np.argmax(qc.rebuild(model, n_qubits=12)(long.states), axis=1).tolist()
         == long.labels.tolist()
     )
+
+
+@pytest.mark.parametrize("head", ["attention", "dense", "temperature"])
+def test_a_confident_mistake_still_has_a_gradient(head):
+    """Keras clips probabilities at 1e-7, unless it finds the logits of a last softmax."""
+    model = qc.qcnn_classifier(3, head=head, initial_scale=500, seed=0)
+    wrong = model.predict(np.eye(8), verbose=0).argmin(axis=1)
+    model.compile(tf.keras.optimizers.Adam(0.03), "sparse_categorical_crossentropy")
+    losses = model.fit(np.eye(8), wrong, epochs=10, verbose=0).history["loss"]
+    assert losses[0] > 30 and losses[-1] < losses[0] / 2

@@ -26,22 +26,30 @@ def exact_qcnn(n_qubits: int, units: int = 1) -> tuple[cirq.Circuit, list[cirq.Q
             f"Expected a multiple of {3**units} qubits, and at least {3 ** (units + 1)}, for "
             f"{units} unit(s), but got {n_qubits}."
         )
-    circuit = cirq.Circuit(cirq.I.on_each(active))
+    remaining = active[3**units // 2 :: 3**units]
+    circuit = cirq.Circuit(_entangled(active))
     for _ in range(units):
-        circuit.append(_unit(active))
+        circuit.append(_unit(active, remaining))
         active = active[1::3]
-    readout = active[(len(active) - 3) // 2 :][:3]
-    circuit.append(cirq.H(readout[1]))
+    readout = remaining[(len(remaining) - 3) // 2 :][:3]
+    circuit.append([_entangled(remaining), cirq.H(readout[1])])
     return circuit, readout
 
 
-def _unit(qubits: list[cirq.Qid]) -> Iterator[cirq.OP_TREE]:
+def _entangled(row: list[cirq.Qid]) -> list[cirq.Operation]:
+    bonds = list(pairwise(row))
+    return [cirq.CZ(*bond) for bond in bonds[0::2] + bonds[1::2]]
+
+
+def _unit(qubits: list[cirq.Qid], remaining: list[cirq.Qid]) -> Iterator[cirq.OP_TREE]:
+    """A unit between the CZ gates that undo one cluster state and those that make the next.
+
+    Written so, those gates cancel between units, and nearly all that is left is diagonal.
+    """
     left, kept, right = qubits[0::3], qubits[1::3], qubits[2::3]
-    for row in (qubits, kept):
-        bonds = list(pairwise(row))
-        yield [cirq.CZ(*bond) for bond in bonds[0::2] + bonds[1::2]]
     yield cirq.H.on_each(left + right)
-    yield map(cirq.TOFFOLI, left, right, kept)
-    yield map(cirq.SWAP, right, left[1:])
-    # A measurement that only controls a Z can wait, and is then never needed.
-    yield map(cirq.CZ, left + right, kept + kept)
+    # Through the CZ gates, the Toffoli's X is ZXZ. On a qubit that is dropped later, X is a phase.
+    yield [cirq.TOFFOLI(*block) for block in zip(left, right, kept) if block[2] in remaining]
+    yield map(cirq.CCZ, left, right, kept[1:]), map(cirq.CCZ, left[1:], right[1:], kept)
+    # A measurement that only controls a Z can wait, and the swaps only say whose Z that is.
+    yield map(cirq.CZ, left[:1] + right[:-1], kept), map(cirq.CZ, left[1:] + right[-1:], kept)

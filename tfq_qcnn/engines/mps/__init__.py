@@ -16,7 +16,7 @@ from tfq_qcnn.engines.mps.tape import Tape
 from tfq_qcnn.engines.mps.truncation import MAX_BOND, evolve
 from tfq_qcnn.engines.pieces import in_pieces
 
-MOST_MULTIPLICATIONS = 5e10
+MOST_MULTIPLICATIONS = 5e11
 """What the exact contraction of one state may cost."""
 MOST_BYTES = 2**32
 """What the exact contraction of one piece of a batch may hold."""
@@ -63,8 +63,9 @@ class MPSEngine:
         bond = states.shape[2] or _OPEN_BOND
         order = self._network.order(bond)
         precision = working_precision(parameters)
-        # Each intermediate tensor is held for the gradient, as it was made and once transposed.
-        state_bytes = 2 * 2 * precision.size * order.elements
+        # A gradient holds every intermediate tensor, as it was made and once transposed.
+        held = 2 * order.written if parameters.shape[0] else order.peak
+        state_bytes = (1 if self._stays_real(states) else 2) * precision.size * held
         if order.multiplications <= MOST_MULTIPLICATIONS and state_bytes <= MOST_BYTES:
             gates, states = self._operands(states, parameters, precision)
             entries = take(gates, np.concatenate([np.zeros(0, int), *self._network.entries]))
@@ -85,11 +86,14 @@ class MPSEngine:
         table = tf.reshape(table, [-1, 2 ** len(self._measured)])
         return tf.cast(table / tf.reduce_sum(table, 1, keepdims=True), parameters.dtype), errors
 
+    def _stays_real(self, states: tf.Tensor) -> bool:
+        return self._is_real and not states.dtype.is_complex
+
     def _operands(
         self, states: tf.Tensor, parameters: tf.Tensor, precision: tf.DType
     ) -> tuple[tf.Tensor, tf.Tensor]:
         gates = self._matrices(tf.cast(parameters, precision))
-        if self._is_real and not states.dtype.is_complex:
+        if self._stays_real(states):
             gates = tf.math.real(gates)
         return gates, tf.cast(_normalised(states), gates.dtype)
 

@@ -19,14 +19,23 @@ BATCH: Index = ("batch",)
 
 # Annealing gains a factor of up to a million on a greedy order, so beyond this it is hopeless.
 _HOPELESS = 1e19
+# Below this cost, another annealing takes longer than it saves.
+_CHEAP = 2e10
+_MOST_ANNEALINGS = 4
 
 
 class Order(NamedTuple):
-    """Pairs to contract, where each result takes the next number, and what they cost one state."""
+    """Pairs to contract, where each result takes the next number, and what they cost one state.
+
+    Attributes:
+        written: The elements of all intermediate tensors.
+        peak: The most of those that are needed at once.
+    """
 
     pairs: list[tuple[int, int]]
     multiplications: float
-    elements: float
+    written: float
+    peak: float
 
 
 class Network:
@@ -137,6 +146,12 @@ def _order(inputs: tuple[tuple[Index, ...], ...], output: tuple[Index, ...], bon
         optimize="greedy",
     )
     if tree.contraction_cost() > _HOPELESS:
-        return Order([], math.inf, math.inf)
-    tree.simulated_anneal_(tsteps=40, numiter=20, minimize="combo", seed=0)
-    return Order(list(tree.get_ssa_path()), tree.contraction_cost(), tree.total_write())
+        return Order([], math.inf, math.inf, math.inf)
+    for seed in range(_MOST_ANNEALINGS):
+        before = tree.contraction_cost()
+        tree.simulated_anneal_(tsteps=40, numiter=20, minimize="combo", seed=seed)
+        if not _CHEAP < tree.contraction_cost() < before / 2:
+            break
+    return Order(
+        list(tree.get_ssa_path()), tree.contraction_cost(), tree.total_write(), tree.peak_size()
+    )
