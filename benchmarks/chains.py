@@ -1,21 +1,23 @@
 """The binary task on long chains: `python -m benchmarks.chains STAGE FOLDER`.
 
-`data` finds the ground states, `lengths` compares the heads, `paper` trains the paper's circuit,
-and `exact` runs the QCNN of Cong, Choi and Lukin on 135 spins.
+`data` finds the ground states, `lengths` compares the heads, `cost` times a step, `paper` trains
+the paper's circuit, and `exact` runs the QCNN of Cong, Choi and Lukin on 135 spins.
 """
 
+import functools
 import sys
 import time
 from pathlib import Path
 
 import cirq
+import loky
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
 import tfq_qcnn as qc
 from benchmarks.__main__ import show
-from benchmarks.timing import peak_memory
+from benchmarks.timing import peak_memory, seconds, typical
 from tfq_qcnn.studies.settings import Training
 from tfq_qcnn.workers import workers
 
@@ -90,6 +92,24 @@ def lengths(folder):
     for ax, score in zip(figure.subplots(1, 2), ("test_accuracy", "boundary_error")):
         qc.plots.against(results, "n_qubits", score, ax=ax)
     figure.savefig(folder / "lengths.png", dpi=130)
+
+
+def step_cost(n_qubits, depth):
+    # The cost does not depend on the values.
+    states = np.random.default_rng(0).normal(size=(4, n_qubits, 16, 2, 16))
+    model = qc.qcnn_classifier(n_qubits, inputs="mps", depth=depth, seed=0)
+    model.compile("adam", "sparse_categorical_crossentropy")
+    step = functools.partial(model.train_on_batch, states, [0, 1, 0, 1])
+    times = {"first step, s": seconds(step), "step, s": typical(step)}
+    return {"spins": n_qubits, "depth": depth, **times, "peak, GB": peak_memory() / 1e9}
+
+
+def cost(_):
+    rows = []
+    for n_qubits, depth in ((16, 1), (32, 1), (64, 1), (16, 2), (32, 2)):
+        with loky.ProcessPoolExecutor(1) as fresh:
+            rows.append(fresh.submit(step_cost, n_qubits, depth).result())
+    show("Four states of bond dimension 16", pd.DataFrame(rows))
 
 
 def paper(folder, n_qubits=32, epochs=12):

@@ -112,6 +112,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         with _without_native_logs(), warnings.catch_warnings():
             # These concern the libraries' own code, which a user of the command cannot change.
             warnings.simplefilter("ignore", FutureWarning)
+            warnings.filterwarnings("ignore", module="loky")
             options.pop("run")(**options)
     except (ValueError, OSError, ImportError, RuntimeError) as error:
         sys.exit(f"tfq-qcnn: {error}")

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
-import charset_normalizer
 import pandas as pd
+from bs4.dammit import UnicodeDammit
 
 from tfq_qcnn.checks import check_memory
 
@@ -45,12 +45,8 @@ def read_text(path: PathLike) -> str:
     """The text of a file that an editor or a spreadsheet saved."""
     # Parsing takes tens of times the size of the text.
     check_memory(f"Reading {path}", 50 * os.path.getsize(path), "Split the file.")
-    text = charset_normalizer.from_path(
-        path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1
-    ).best()
-    if text is None:
-        raise ValueError(f"Cannot read {path} as text. Save it as UTF-8.")
-    return str(text)
+    decoded = UnicodeDammit(Path(path).read_bytes(), user_encodings=["utf-8", "cp1252"])
+    return decoded.unicode_markup or ""
 
 
 def write_table(table: pd.DataFrame, path: PathLike | None) -> None:

@@ -166,3 +166,11 @@ def test_doubtful_tables_are_refused_with_the_cause(content, message, tmp_path):
     (tmp_path / "table.csv").write_text(content, "utf-8")
     with pytest.raises(ValueError, match=message):
         datasets.read_features(tmp_path / "table.csv")
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding"), [("济滥钒毒", "utf-8"), ("Néel", "cp1252"), ("Néel", "utf-16")]
+)
+def test_class_names_keep_their_letters(name, encoding, tmp_path):
+    (tmp_path / "table.csv").write_text(f"x,label\n0.5,{name}\n0.7,Gas\n", encoding)
+    assert qc.datasets.read_features(tmp_path / "table.csv")[0].classes == ("Gas", name)

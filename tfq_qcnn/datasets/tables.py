@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -54,7 +55,8 @@ class Table:
         cells = [re.sub(r"^([+-]?\d+)[.,]0+$", r"\1", cell) for cell in self.text(column)]
         spellings: dict[str, str] = {}
         for row, cell in enumerate(cells):
-            first = spellings.setdefault(" ".join(cell.casefold().split()), cell)
+            plain = unicodedata.normalize("NFKC", cell).casefold().rstrip(".")
+            first = spellings.setdefault(" ".join(plain.split()), cell)
             if first != cell:
                 raise self._error(row, column, f"one spelling of the class {first!r}")
             if cell.casefold() in ("nan", "n/a", "#n/a", "na", "null", "?", "-"):
@@ -83,13 +85,14 @@ class Table:
     def _error(self, row: int, column: str, expected: str) -> ValueError:
         return ValueError(
             f"Expected {expected} in column {column!r} on line {self.lines[row]} of {self.path}, "
-            f"but got {self.rows[row][self.place(column)]!r}. Mend or remove that row."
+            f"but got {self.rows[row][self.place(column)]!r}. Mend that cell, or leave out its "
+            "row or its column."
         )
 
 
 def read_table(path: PathLike) -> Table:
     """The table in a file with commas, semicolons, tabs or bars, below any title or comments."""
-    text = read_text(path)
+    text = unicodedata.normalize("NFC", read_text(path))
     sample = text[: 2**20].rpartition("\n")[0] if len(text) > 2**20 else text
     try:
         delimiter = max(";\t|,", key=lambda delimiter: _regularity(_records(sample, delimiter)))

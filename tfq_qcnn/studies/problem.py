@@ -40,7 +40,7 @@ class Region(Settings):
     couplings: dict[
         str, Annotated[list[float], pydantic.BeforeValidator(_values), Field(min_length=1)]
     ]
-    label: Annotated[str, Field(coerce_numbers_to_str=True)] | None = None
+    label: Annotated[str, Field(coerce_numbers_to_str=True, min_length=1)] | None = None
 
 
 class Hamiltonian(Solver):
