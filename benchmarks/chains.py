@@ -112,7 +112,7 @@ def cost(_):
     show("Four states of bond dimension 16", pd.DataFrame(rows))
 
 
-def paper(folder, n_qubits=32, epochs=12):
+def paper(folder, n_qubits=32, epochs=20):
     row = train(folder, int(n_qubits), "attention", 0, 2, int(epochs), 4)
     show(f"The paper's circuit, {epochs} epochs in batches of 4", pd.DataFrame([row]))
 
