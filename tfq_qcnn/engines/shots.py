@@ -26,13 +26,13 @@ def sampled(table: tf.Tensor, shots: int, seed: tf.Tensor) -> tf.Tensor:
 
 
 def _draw_shots(table: tf.Tensor, shots: int, seed: tf.Tensor) -> tf.Tensor:
-    batch, size = tf.shape(table)[0], table.shape[1]
-    edges = tf.cumsum(table, 1)
-    draws = tf.random.stateless_uniform([batch, shots], seed, dtype=table.dtype)
-    outcomes = tf.searchsorted(edges[:, :-1] / edges[:, -1:], draws, side="right")
-    cells = outcomes + tf.range(batch)[:, None] * size
-    counts = tf.math.unsorted_segment_sum(tf.ones_like(cells), cells, batch * size)
-    return tf.reshape(counts, [-1, size])
+    """Sums of exponential gaps are uniform draws in order, so only the edges need looking up."""
+    uniform = tf.random.stateless_uniform([tf.shape(table)[0], shots + 1], seed, dtype=table.dtype)
+    draws, edges = tf.cumsum(-tf.math.log(1 - uniform), 1), tf.cumsum(table, 1)
+    below = tf.searchsorted(draws, edges * (draws[:, -1:] / edges[:, -1:]))
+    # Rounding must give no shot to an empty outcome at the end.
+    below = tf.where(edges < edges[:, -1:], tf.minimum(below, shots), shots)
+    return below - tf.pad(below[:, :-1], [[0, 0], [1, 0]])
 
 
 def _draw_counts(table: tf.Tensor, shots: int, seed: tf.Tensor) -> tf.Tensor:

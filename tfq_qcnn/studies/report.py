@@ -21,7 +21,7 @@ img { max-width: 100% }
 def save_figure(figure: Figure, path: Path) -> None:
     """Writes a figure in the format that its suffix names."""
     with atomic(path) as scratch:
-        figure.savefig(scratch, dpi=200)
+        figure.savefig(scratch, dpi=200, bbox_inches="tight")
 
 
 def write_report(

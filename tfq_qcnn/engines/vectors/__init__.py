@@ -19,7 +19,7 @@ from tfq_qcnn.engines.vectors.blocks import group
 from tfq_qcnn.engines.vectors.evolution import probabilities
 from tfq_qcnn.engines.vectors.matrices import BlockMatrices
 
-PIECE_BYTES = 2**29
+PIECE_BYTES = 2**28
 """A batch larger than this is simulated in pieces."""
 KEPT_BYTES = 2**28
 """The most memory that the backward pass spends to save itself from undoing blocks."""
