@@ -44,7 +44,10 @@ def serve(jobs):
             start = time.perf_counter()
             answer = {"loss": float(work()), "first": time.perf_counter() - start}
         else:
-            answer = {"time": typical(work, budget=0.25, fewest=1), "memory": peak_memory()}
+            # The first call after a pause is slow, most of all in JAX.
+            taken = seconds(work)
+            taken = taken if taken > 10 else typical(work, budget=0.25, fewest=1)
+            answer = {"time": taken, "memory": peak_memory()}
         print(json.dumps(answer), file=answers, flush=True)
 
 

@@ -34,6 +34,9 @@ def load_model(path: PathLike) -> tf.keras.Model:
     model = Classifier.from_config(stored["config"])
     with h5py.File(io.BytesIO(weights)) as file:
         by_class = {name.replace("_", ""): group["vars"] for name, group in file["layers"].items()}
+        # tf-keras files the quantum layer under the property by which it first reaches it.
+        if "quantum" in file:
+            by_class["channelpqc"] = file["quantum"]["vars"]
         for stage in model.layers[1:]:
             values = by_class[type(stage).__name__.lower()]
             stage.set_weights([values[str(index)][()] for index in range(len(values))])
