@@ -151,7 +151,8 @@ def _overview(study: Study, task: str, phase: str, where: str) -> Figure:
         )
 
     figure = Figure(figsize=(11, 7.6), layout="constrained")
-    top, bottom = map(figure.add_subfigure, figure.add_gridspec(2, 1))
+    rows = figure.add_gridspec(2, 1)
+    top, bottom = figure.add_subfigure(rows[0]), figure.add_subfigure(rows[1])
     panels = top.subplot_mosaic("abc") | bottom.subplot_mosaic("de")
     parts = ("test",) if task == "binary" else ("train", "test")
     shown = examples["test"] if task == "binary" else examples["train"] + examples["test"]
