@@ -67,7 +67,9 @@ def test_gradient_of_the_input_states(real):
 
 
 @pytest.mark.parametrize("jit_compile", [False, True])
-@pytest.mark.parametrize("limits", [{}, {"KEPT_BYTES": 0}, {"PIECE_BYTES": 3 * 8 * 2**8}])
+@pytest.mark.parametrize(
+    "limits", [{}, {"KEPT_BYTES": 0}, {"WHOLE_BYTES": 0, "PIECE_BYTES": 3 * 8 * 2**8}]
+)
 def test_undoing_blocks_pieces_and_xla_change_nothing(monkeypatch, limits, jit_compile):
     layer = qc.ChannelPQC(*qc.circuits.qcnn(8, attention=2), seed=0)
     states = random_states(8, 7).astype(np.complex64)
@@ -87,6 +89,28 @@ def test_a_model_that_runs_in_pieces_exports(monkeypatch, tmp_path):
     model.export(str(tmp_path))
     served = tf.saved_model.load(str(tmp_path))
     np.testing.assert_allclose(served.serve(states), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("batch", [0, 1, 3, 10])
+def test_prediction_in_pieces_has_the_same_table_and_gradient(monkeypatch, batch):
+    monkeypatch.setattr(vectors, "PIECE_BYTES", 3 * 8 * 2**6)
+    layer = qc.ChannelPQC(*qc.circuits.qcnn(6), seed=0)
+    states = random_states(6, 10).astype(np.complex64)[:batch]
+
+    @tf.function(input_signature=[tf.TensorSpec([None, 64], tf.complex64)], autograph=False)
+    def both_ways(states):
+        found = []
+        for training in (False, True):
+            with tf.GradientTape() as tape:
+                table = layer(states, training=training)
+                loss = tf.reduce_sum(table**2)
+            found.append((table, tape.gradient(loss, layer.trainable_weights)[0]))
+        return found
+
+    for one, other in zip(*both_ways(states)):
+        np.testing.assert_allclose(one, other, atol=1e-5)
+    graph = both_ways.get_concrete_function().graph
+    assert any("While" in op.type for op in graph.get_operations())
 
 
 def test_second_derivatives():

@@ -146,29 +146,33 @@ class Dispatcher:
         return circuit_tensor(circuits, qubits).numpy()
 
     def __call__(
-        self, inputs: tf.Tensor, parameters: tf.Tensor, seed: tf.Tensor | None
+        self, inputs: tf.Tensor, parameters: tf.Tensor, seed: tf.Tensor | None, predicting: bool
     ) -> tf.Tensor:
         """`[batch, 2**measured]`: probabilities or, with shots, frequencies."""
         if not tf.executing_eagerly():
-            return self._table(inputs, parameters, seed)
+            return self._table(inputs, parameters, seed, predicting)
         self.check_values(inputs.numpy())
         self.prepare(inputs.shape.rank)
         # A graph would wrap a sampler's errors in its own.
         run = self._as_graph if self._circuit_runner is None else self._table
         with _assertions_as_errors():
-            return run(inputs, parameters, seed)
+            return run(inputs, parameters, seed, predicting)
 
     def _exact_kind(self, rank: int) -> Callable[[Program], Engine]:
         if rank == mps.RANK:
             return MPSEngine
         return TFQEngine if rank == 1 or self._experiment.backend == "tfq" else VectorEngine
 
-    def _table(self, inputs: tf.Tensor, parameters: tf.Tensor, seed: tf.Tensor | None) -> tf.Tensor:
+    def _table(
+        self, inputs: tf.Tensor, parameters: tf.Tensor, seed: tf.Tensor | None, predicting: bool
+    ) -> tf.Tensor:
         experiment, runner = self._experiment, self._circuit_runner
         if inputs.dtype not in (tf.string, tf.float64, tf.complex64, tf.complex128):
             inputs = tf.cast(inputs, parameters.dtype)
         if runner is None:
-            table = self._engine(self._exact_kind(inputs.shape.rank))(inputs, parameters)
+            engine = self._engine(self._exact_kind(inputs.shape.rank))
+            run = engine.predict if predicting and isinstance(engine, VectorEngine) else engine
+            table = run(inputs, parameters)
         elif experiment.gradient == "shift":
             table = runner(inputs, parameters)
         else:

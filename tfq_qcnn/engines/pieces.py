@@ -13,8 +13,12 @@ def in_pieces(
     batch: tf.Tensor,
     shared: Sequence[tf.Tensor],
     largest: int,
+    at_once: int = 1,
 ) -> tf.Tensor:
     """`function(batch, shared, decorator)`, `largest` rows at a time. A gradient reruns each."""
+
+    def each(function: Callable[[tf.Tensor], Any], rows: tf.Tensor, dtypes: Any) -> Any:
+        return tf.map_fn(function, rows, fn_output_signature=dtypes, parallel_iterations=at_once)
 
     @custom_gradient
     def run(batch: tf.Tensor, *shared: tf.Tensor) -> tuple[tf.Tensor, Any]:
@@ -41,19 +45,12 @@ def in_pieces(
                 return tape.gradient(output, inputs, tf.gather(padded, rows), "zero")
 
             dtypes = [tensor.dtype for tensor in (batch, *shared)]
-            own, *common = _map(differentiate, rows, dtypes)
+            own, *common = each(differentiate, rows, dtypes)
             return [joined(own), *(tf.reduce_sum(gradient, 0) for gradient in common)]
 
-        return joined(
-            _map(
-                lambda rows: function(piece(rows), shared, forward_only),
-                rows,
-                shared[0].dtype.real_dtype,
-            )
-        ), backward
+        def forward(rows: tf.Tensor) -> tf.Tensor:
+            return function(piece(rows), shared, forward_only)
+
+        return joined(each(forward, rows, shared[0].dtype.real_dtype)), backward
 
     return run(batch, *shared)
-
-
-def _map(function: Callable[[tf.Tensor], Any], rows: tf.Tensor, dtypes: Any) -> Any:
-    return tf.map_fn(function, rows, fn_output_signature=dtypes, parallel_iterations=1)

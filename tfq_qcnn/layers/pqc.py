@@ -183,11 +183,12 @@ class ChannelPQC(Layer):
         return input_shape[0], 2 ** len(self.attention_qubits), 2 ** len(self.target_qubits)
 
     @plain_python
-    def call(self, inputs: Any) -> tf.Tensor:
+    def call(self, inputs: Any, training: bool | None = None) -> tf.Tensor:
         inputs = tf.convert_to_tensor(inputs)
         self._engines.check_shape(inputs.shape, inputs.dtype == tf.string)
         seed = self._next_seed() if self.experiment.shots else None
-        table = self._engines(inputs, tf.convert_to_tensor(self.parameters), seed)
+        parameters = tf.convert_to_tensor(self.parameters)
+        table = self._engines(inputs, parameters, seed, predicting=training is False)
         return tf.reshape(table, [-1, *self.compute_output_shape(inputs.shape)[1:]])
 
     def _next_seed(self) -> tf.Tensor:

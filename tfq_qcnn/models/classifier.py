@@ -196,7 +196,7 @@ class Classifier(tf.keras.Model):
             )
         if self.kind != "vectors" or args or set(kwargs) - {"verbose"}:
             return super().export(filepath, *args, **kwargs)
-        serve = tf.function(lambda vectors: self(vectors), autograph=False)
+        serve = tf.function(lambda vectors: self(vectors, training=False), autograph=False)
         # The first becomes the default signature.
         for dtype in (self.inputs[0].dtype, "float32", "float64", "complex64", "complex128"):
             serve.get_concrete_function(tf.TensorSpec(self.input_shape, dtype, "vectors"))

@@ -5,8 +5,11 @@ each block. At run time `matrices` builds the blocks and `evolution` applies the
 """
 
 import functools
+import math
 from collections.abc import Sequence
 
+import loky
+import numpy as np
 import tensorflow as tf
 
 from tfq_qcnn.checks import check_memory
@@ -19,8 +22,12 @@ from tfq_qcnn.engines.vectors.blocks import group
 from tfq_qcnn.engines.vectors.evolution import probabilities
 from tfq_qcnn.engines.vectors.matrices import BlockMatrices
 
-PIECE_BYTES = 2**28
-"""A batch larger than this is simulated in pieces."""
+WHOLE_BYTES = 2**25
+"""A training batch of this size runs in pieces. The C library would map every buffer afresh."""
+PIECE_BYTES = 2**22
+"""The size of a piece, which stays in the processor's cache."""
+BUSY_BYTES = 2**28
+"""The most that the pieces which run at once may add up to."""
 KEPT_BYTES = 2**28
 """The most memory that the backward pass spends to save itself from undoing blocks."""
 
@@ -43,6 +50,9 @@ class VectorEngine:
             _COPIES * 8 * 2**self._n_qubits,
             "Use fewer qubits, or matrix product states.",
         )
+        # glibc reuses freed buffers up to the largest size that it has seen freed. Without this
+        # one, a fifth of a step goes to faulting the same pages in again.
+        np.empty(WHOLE_BYTES - 2**20, np.uint8)
         self._symbols = program.symbols
         self._measured = [program.qubits.index(qubit) for qubit in program.measured]
         self._cells = fuse(program.steps, program.qubits)
@@ -55,13 +65,25 @@ class VectorEngine:
         return passes, BlockMatrices(self._cells, passes, self._symbols)
 
     def __call__(self, states: tf.Tensor, parameters: tf.Tensor) -> tf.Tensor:
+        return self._run(states, parameters, states.shape[0] or _OPEN_BATCH, WHOLE_BYTES)
+
+    def predict(self, states: tf.Tensor, parameters: tf.Tensor) -> tf.Tensor:
+        """The same table, faster where no gradient follows: a gradient reruns every piece."""
+        return self._run(states, parameters, states.shape[0] or math.inf, 2 * PIECE_BYTES)
+
+    def _run(
+        self, states: tf.Tensor, parameters: tf.Tensor, batch: float, whole_bytes: int
+    ) -> tf.Tensor:
         precision = working_precision(parameters)
         state_bytes = 2 * precision.size * 2**self._n_qubits
-        piece = max(1, PIECE_BYTES // state_bytes)
-        batch = states.shape[0] or _OPEN_BATCH
-        n_bytes = min(batch, piece) * state_bytes
+        # A GPU needs large ops to be busy.
+        piece_bytes = BUSY_BYTES if tf.config.get_visible_devices("GPU") else PIECE_BYTES
+        piece = max(1, piece_bytes // state_bytes)
+        is_whole = batch <= piece or batch * state_bytes < whole_bytes
+        n_bytes = int(batch if is_whole else piece) * state_bytes
         passes, build = self._plan(min(4 if n_bytes < _SMALL_BYTES else 5, self._n_qubits))
-        n_kept = min(KEPT_BYTES // n_bytes, _MOST_KEPT)
+        at_once = 1 if is_whole else max(1, min(BUSY_BYTES // n_bytes, loky.cpu_count()))
+        n_kept = min(KEPT_BYTES // (n_bytes * at_once), _MOST_KEPT)
 
         def simulate(
             states: tf.Tensor, matrices: Sequence[tf.Tensor], decorator: Decorator
@@ -69,6 +91,6 @@ class VectorEngine:
             return probabilities(states, matrices, passes, self._measured, n_kept, decorator)
 
         matrices = build(tf.cast(parameters, precision))
-        if batch > piece:
-            return tf.cast(in_pieces(simulate, states, matrices, piece), parameters.dtype)
-        return tf.cast(simulate(states, matrices, custom_gradient), parameters.dtype)
+        if is_whole:
+            return tf.cast(simulate(states, matrices, custom_gradient), parameters.dtype)
+        return tf.cast(in_pieces(simulate, states, matrices, piece, at_once), parameters.dtype)
