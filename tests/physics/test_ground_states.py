@@ -5,7 +5,7 @@ import pytest
 from reference import python
 
 import tfq_qcnn as qc
-from tfq_qcnn.physics import FAMILIES, exact, pauli_term
+from tfq_qcnn.physics import FAMILIES, exact, lanczos, pauli_term
 
 
 def matrices(terms, n_qubits):
@@ -52,6 +52,24 @@ def test_random_pauli_sums_with_any_symmetries(seed):
         sum((string() for _ in range(rng.integers(1, 7))), of.QubitOperator()) for _ in range(2)
     ]
     assert_ground_states(terms, rng.normal(size=(3, 2)), n_qubits)
+
+
+@pytest.mark.parametrize("terms", [["-ZZ", "-X", "-XX"], ["ZXZ", "-X", "ZZ"], ["YY", "-XX", "-X"]])
+def test_points_with_and_without_a_positive_ground_state(terms):
+    couplings = np.random.default_rng(0).normal(0.5, 1, (24, 3))
+    states = assert_ground_states(terms, couplings, 8).states
+    hamiltonians = np.tensordot(couplings, matrices(terms, 8).real, 1)
+    sign_free = ((hamiltonians * (1 - np.eye(256))) <= 0).all(axis=(1, 2))
+    assert 0 < sign_free.sum() < len(couplings)
+    np.testing.assert_allclose(abs(states[sign_free].sum(1)), abs(states[sign_free]).sum(1))
+
+
+@pytest.mark.parametrize("n_bytes", [0, 2**17])
+def test_replayed_krylov_vectors_equal_the_kept_ones(n_bytes, monkeypatch):
+    terms, points = FAMILIES["cluster_zz"].operators(9), np.random.default_rng(1).random((6, 3))
+    states = qc.ground_states(terms, points, 9).states
+    monkeypatch.setattr(lanczos, "_KEPT_BYTES", n_bytes)
+    np.testing.assert_allclose(qc.ground_states(terms, points, 9).states, states, atol=1e-12)
 
 
 def test_the_exactly_solved_line_of_the_ternary_model():

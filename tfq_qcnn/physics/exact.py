@@ -1,5 +1,6 @@
 """Exact diagonalisation of a sweep, sector by sector."""
 
+import functools
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from tfq_qcnn.hadamard import walsh_hadamard
 from tfq_qcnn.physics.lanczos import Array, Hamiltonians, Lanczos
-from tfq_qcnn.physics.sectors import Pauli, PauliSum, Sector, sectors, symmetries
+from tfq_qcnn.physics.sectors import Pauli, PauliSum, Sector, sectors, sign_free, symmetries
 
 TIE = 2e-11
 """Energies closer than this count as equal, if the Hamiltonian's Pauli weights sum to 1."""
@@ -61,6 +62,8 @@ class ExactSolver:
         self._swap = _flips(swapped) < _flips(terms)
         self._start = self._change_basis(reference / np.linalg.norm(reference))
         generators = symmetries({string for term in terms for string in term}, n_qubits)
+        self._sign_free = functools.partial(sign_free, terms, generators)
+        self._uniform = self._change_basis(np.ones_like(reference) / np.sqrt(reference.size))
         if self._swap:
             terms, generators = swapped, [Pauli(g.z, g.x) for g in generators]
         self._sectors = sectors(terms, generators, n_qubits)
@@ -71,13 +74,16 @@ class ExactSolver:
         states = np.empty((len(couplings), self._start.size), self._dtype)
         energies = np.empty(len(couplings))
         size = max(_BATCH_ELEMENTS // self._sectors[0].dimension, 1)
+        batches = [slice(first, first + size) for first in range(0, len(couplings), size)]
 
-        def solve(first: int) -> None:
-            rows = slice(first, first + size)
+        def solve(rows: slice) -> None:
             states[rows], energies[rows] = self._solve(couplings[rows])
 
         with ThreadPoolExecutor(min(loky.cpu_count(), MAX_THREADS)) as pool:
-            list(pool.map(solve, range(0, len(couplings), size)))
+            list(pool.map(solve, batches))
+        # BLAS has threads of its own, which would slow the pool's.
+        for rows in batches:
+            states[rows] = self._change_basis(states[rows])
         return states, energies
 
     def _solve(self, couplings: Array) -> tuple[Array, Array]:
@@ -99,16 +105,21 @@ class ExactSolver:
                     states[at] = found.vectors(np.arange(len(at))) @ sector.isometry.T
         overlaps = np.einsum("pi,i->p", states, self._start[0])
         states /= np.where(overlaps == 0, 1, np.sign(overlaps))[:, None]
-        return self._change_basis(states), energies * scales
+        return states, energies * scales
 
     def _lowest(self, couplings: Array) -> tuple[Array, Array, Array]:
         """States, energies, and which sectors reach those energies `[sectors, points]`."""
-        best = np.full(len(couplings), np.inf)
-        found = []
-        for sector in self._sectors:
-            found.append(_lowest_in(sector, couplings, self._start, best + TIE))
-            best = np.minimum(best, found[-1].energies)
-        lowest = np.array([one.energies for one in found]) < best + TIE
+        positive = self._sign_free(couplings)
+        start = np.where(positive[:, None], self._uniform, self._start)
+        energies = np.full((len(self._sectors), len(couplings)), np.inf)
+        found = [_lowest_in(self._sectors[0], couplings, start, energies[0])]
+        energies[0] = found[0].energies
+        for index in range(1, 1 if positive.all() else len(self._sectors)):
+            ceilings = np.where(positive, -np.inf, energies.min(axis=0) + TIE)
+            found.append(_lowest_in(self._sectors[index], couplings, self._start, ceilings))
+            energies[index, ~positive] = found[index].energies[~positive]
+        best = energies.min(axis=0)
+        lowest = energies < best + TIE
         first = lowest.argmax(axis=0)
         states = np.zeros((len(best), self._start.size), self._dtype)
         for index in np.unique(first):

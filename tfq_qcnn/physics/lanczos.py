@@ -1,8 +1,8 @@
 """The Lanczos method on many Hamiltonians at once.
 
 Lanczos converges to the projection of its start onto the lowest eigenspace, which makes the
-result definite even where that space is degenerate. It keeps only the coefficients of its
-recurrence and replays it to form the vector, so memory holds a few vectors a point.
+result definite even where that space is degenerate. To form the vector, it replays what did not
+fit in memory of its recurrence.
 """
 
 from typing import Any
@@ -17,6 +17,7 @@ Array = NDArray[Any]
 TOLERANCE = 1e-11
 """The residual at which to stop, for a Hamiltonian whose Pauli weights sum to 1."""
 
+_KEPT_BYTES = 2**25
 _FIRST_CHECK, _CHECK_EVERY, _MAX_STEPS = 24, 12, 20_000
 # A Ritz value is above the lowest eigenvalue by less than this many residuals, unless the start
 # is that many times closer to the next eigenvector.
@@ -55,10 +56,13 @@ class Lanczos:
         self.energies = np.full(len(start), np.inf)
         self._weights: dict[int, Array] = {}
         self._coefficients: list[Array] = []
+        self._kept: list[tuple[Array, Array]] = []
 
         live = np.arange(len(start))
         vector, previous, beta = self._start, self._start, np.zeros((len(start), 1))
         for step in range(1, _MAX_STEPS):
+            if step * start.nbytes <= _KEPT_BYTES:
+                self._kept.append((live, vector))
             ahead = hamiltonians @ vector
             ahead -= beta * previous
             alpha = _dot(vector, ahead)
@@ -90,7 +94,7 @@ class Lanczos:
         return finished
 
     def vectors(self, points: Array) -> Array:
-        """The normalised eigenvectors `[len(points), dimension]`, by a replay."""
+        """The normalised eigenvectors `[len(points), dimension]`."""
         found = [self._weights[point] for point in points.tolist()]
         weights = np.zeros((max(map(len, found)), len(found), 1))
         for place, values in enumerate(found):
@@ -98,12 +102,17 @@ class Lanczos:
         hamiltonians = self._hamiltonians.select(points)
         vector = previous = self._start[points]
         total, beta = weights[0] * vector, np.zeros((len(points), 1))
-        for weight, (alphas, betas) in zip(weights[1:], self._coefficients):
-            ahead = hamiltonians @ vector
-            ahead -= beta * previous
-            ahead -= alphas[points] * vector
-            beta = betas[points]
-            ahead *= np.divide(1, beta, out=np.zeros_like(beta), where=beta >= TOLERANCE)
+        for step, (weight, (alphas, betas)) in enumerate(zip(weights[1:], self._coefficients), 1):
+            before, beta = beta, betas[points]
+            if step < len(self._kept):
+                # A point that had finished by then has no weight, so any row serves for it.
+                live, kept = self._kept[step]
+                ahead = kept[np.searchsorted(live[:-1], points)]
+            else:
+                ahead = hamiltonians @ vector
+                ahead -= before * previous
+                ahead -= alphas[points] * vector
+                ahead *= np.divide(1, beta, out=np.zeros_like(beta), where=beta >= TOLERANCE)
             previous, vector = vector, ahead
             total += weight * vector
         total /= _norm(total)

@@ -69,6 +69,24 @@ def symmetries(strings: Iterable[Pauli], n_qubits: int) -> list[Pauli]:
     return found
 
 
+def sign_free(
+    terms: Sequence[PauliSum], generators: Sequence[Pauli], couplings: NDArray[Any]
+) -> NDArray[np.bool_]:
+    """The points whose ground state is positive, and so lies in the first sector.
+
+    By Perron and Frobenius, that holds if every entry off the diagonal is negative, and the
+    symmetries only permute the basis.
+    """
+    strings = sorted({string for term in terms for string in term if string.x})
+    if any(g.z for g in generators) or any((s.x & s.z).bit_count() % 2 for s in strings):
+        return np.zeros(len(couplings), bool)
+    weights = [[term.get(string, 0j).real for string in strings] for term in terms]
+    totals = np.einsum("pj,js->ps", couplings, weights)
+    flips, signs = np.transpose(strings)
+    highest = np.where(signs, abs(totals), totals)
+    return (np.add.reduceat(highest, np.unique(flips, return_index=True)[1], 1) < 0).all(axis=1)
+
+
 class Sector:
     """The terms of a Hamiltonian, among the states with given eigenvalues of its symmetries.
 
@@ -86,27 +104,27 @@ class Sector:
         # All terms share one pattern: in each row, an entry for each set of qubits flipped.
         flips = sorted({0, *(string.x for term in terms for string in term)})
         self._columns = np.stack([slots[rows ^ x] for x in flips], 1).ravel().astype(np.int32)
-        self._entries = []
-        for place, x in enumerate(flips):
-            for index, term in enumerate(terms):
-                parts = [
-                    w.real * string.phases(rows ^ x) for string, w in term.items() if string.x == x
-                ]
-                if parts:
-                    values = sum(parts) * amplitudes[rows ^ x]
-                    self._entries.append(
-                        (place, index, values if values.imag.any() else values.real)
-                    )
-        self.dtype = np.result_type(amplitudes, *(values for *_, values in self._entries))
+        self._width = len(flips)
+        places = np.arange(len(rows), dtype=np.int32) * self._width
+        columns = []
+        for term in terms:
+            entries: dict[int, Any] = {0: np.zeros(len(rows))}
+            for string, weight in term.items():
+                factors = string.phases(rows ^ string.x) * amplitudes[rows ^ string.x]
+                entries[string.x] = entries.get(string.x, 0) + weight.real * factors
+            values = np.stack(list(entries.values()), 1).ravel()
+            at = np.stack([places + flips.index(x) for x in entries], 1).ravel()
+            parts = (values if values.imag.any() else values.real, at, [0, len(at)])
+            columns.append(scipy.sparse.csc_array(parts, (len(self._columns), 1)))
+        self._entries = scipy.sparse.hstack(columns, "csc")
+        self.dtype = np.result_type(amplitudes, self._entries.dtype)
 
     def hamiltonians(self, couplings: NDArray[Any]) -> Hamiltonians:
         """The matrices at `couplings [points, terms]`."""
-        width = len(self._columns) // self.dimension
-        data = np.zeros((width, len(couplings), self.dimension), self.dtype)
-        for place, term, values in self._entries:
-            data[place] += couplings[:, term, None] * values
+        data = np.ascontiguousarray((self._entries @ couplings.T).T, self.dtype)
         offsets = np.arange(len(couplings), dtype=np.int32)[:, None] * self.dimension
-        return Hamiltonians(data.transpose(1, 2, 0).copy(), (self._columns + offsets).ravel())
+        shape = (len(couplings), self.dimension, self._width)
+        return Hamiltonians(data.reshape(shape), (self._columns + offsets).ravel())
 
 
 def _basis(
