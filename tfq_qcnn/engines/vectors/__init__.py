@@ -26,7 +26,7 @@ WHOLE_BYTES = 2**25
 """A training batch of this size runs in pieces. The C library would map every buffer afresh."""
 PIECE_BYTES = 2**22
 """The size of a piece, which stays in the processor's cache."""
-BUSY_BYTES = 2**28
+BUSY_BYTES = 2**27
 """The most that the pieces which run at once may add up to."""
 KEPT_BYTES = 2**28
 """The most memory that the backward pass spends to save itself from undoing blocks."""
