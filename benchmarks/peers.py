@@ -121,9 +121,9 @@ def interfaces(peer_python):
         pd.DataFrame([_row(name, results, i, "time", 1e-3) for i, name in enumerate(jobs)]),
     )
 
-    results = measure(libraries, [("fit", ternary)], peer_python, rounds=2)
-    helped = results | measure(["ours"], [("fit_batches", ternary)], rounds=2)
-    rows = [_row("NumPy arrays", results, 0, "time", 1), _row("`qc.batches`", helped, 0, "time", 1)]
+    jobs = {"NumPy arrays": ("fit", ternary), "`qc.batches`": ("fit_batches", ternary)}
+    results = measure(libraries, jobs.values(), peer_python, rounds=2)
+    rows = [_row(name, results, i, "time", 1) for i, name in enumerate(jobs)]
     yield "`model.fit`, 300 epochs of the ternary task with compilation, s", pd.DataFrame(rows)
 
 

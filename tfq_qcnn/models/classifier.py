@@ -24,7 +24,8 @@ FORMAT = 1
 INPUTS = ("vectors", "circuits", "mps", "features")
 
 _KERAS_BATCH = 32
-_PREDICTION_AMPLITUDES = 2**20
+# A shorter last batch costs a second trace, so most data sets should fit in one.
+_PREDICTION_AMPLITUDES = 2**22
 
 
 @register
