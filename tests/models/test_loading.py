@@ -36,7 +36,8 @@ states, names = np.load('states.npy'), {stored_models(tmp_path)}
 for name in names:
     served, expected = tf.saved_model.load(name), np.load(name + '.npy')
     for size in (0, 1, 7):
-        np.testing.assert_allclose(served.serve(states[:size]), expected[:size], atol=1e-6)
+        # An open batch gets wider blocks, which round differently.
+        np.testing.assert_allclose(served.serve(states[:size]), expected[:size], atol=1e-5)
 print(sorted({{'tfq_qcnn', 'cirq', 'tensorflow_quantum'}} & set(sys.modules)))
 import tfq_qcnn as qc
 for name in names:
@@ -47,10 +48,11 @@ for name in names:
     assert python(code, tmp_path).strip() == "[]"
 
 
-def test_a_served_classifier_takes_states_of_any_type(tmp_path):
+def test_a_served_classifier_takes_states_of_any_type(tmp_path, caplog):
     model = qc.qcnn_classifier(5, 3, seed=0)
     model.export(str(tmp_path))
     served = tf.saved_model.load(str(tmp_path))
+    assert "unsaved custom gradients" not in caplog.text
     for states in (STATES.astype(complex), STATES.real, STATES.real.astype(float)):
         np.testing.assert_allclose(served.serve(states), model(states), atol=1e-5)
     (output,) = served.signatures["serving_default"](vectors=tf.constant(STATES)).values()

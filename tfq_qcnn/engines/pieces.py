@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfq_qcnn.engines.gradients import Decorator, custom_gradient, forward_only
+from tfq_qcnn.engines.gradients import Decorator, custom_gradient, forget_gradients, forward_only
 
 
 def in_pieces(
@@ -42,7 +42,9 @@ def in_pieces(
                 with tf.GradientTape() as tape:
                     tape.watch(inputs)
                     output = function(inputs[0], shared, custom_gradient)
-                return tape.gradient(output, inputs, tf.gather(padded, rows), "zero")
+                gradients = tape.gradient(output, inputs, tf.gather(padded, rows), "zero")
+                forget_gradients()
+                return gradients
 
             dtypes = [tensor.dtype for tensor in (batch, *shared)]
             own, *common = each(differentiate, rows, dtypes)
