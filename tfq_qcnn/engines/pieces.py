@@ -1,5 +1,6 @@
 """Runs a function of a batch piece by piece, so that memory holds the work of one piece."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -16,9 +17,7 @@ def in_pieces(
     at_once: int = 1,
 ) -> tf.Tensor:
     """`function(batch, shared, decorator)`, `largest` rows at a time. A gradient reruns each."""
-
-    def each(function: Callable[[tf.Tensor], Any], rows: tf.Tensor, dtypes: Any) -> Any:
-        return tf.map_fn(function, rows, fn_output_signature=dtypes, parallel_iterations=at_once)
+    each = functools.partial(tf.map_fn, parallel_iterations=at_once)
 
     @custom_gradient
     def run(batch: tf.Tensor, *shared: tf.Tensor) -> tuple[tf.Tensor, Any]:
@@ -47,12 +46,12 @@ def in_pieces(
                 return gradients
 
             dtypes = [tensor.dtype for tensor in (batch, *shared)]
-            own, *common = each(differentiate, rows, dtypes)
+            own, *common = each(differentiate, rows, fn_output_signature=dtypes)
             return [joined(own), *(tf.reduce_sum(gradient, 0) for gradient in common)]
 
         def forward(rows: tf.Tensor) -> tf.Tensor:
             return function(piece(rows), shared, forward_only)
 
-        return joined(each(forward, rows, shared[0].dtype.real_dtype)), backward
+        return joined(each(forward, rows, fn_output_signature=shared[0].dtype.real_dtype)), backward
 
     return run(batch, *shared)

@@ -114,10 +114,12 @@ class ExactSolver:
         energies = np.full((len(self._sectors), len(couplings)), np.inf)
         found = [_lowest_in(self._sectors[0], couplings, start, energies[0])]
         energies[0] = found[0].energies
-        for index in range(1, 1 if positive.all() else len(self._sectors)):
-            ceilings = np.where(positive, -np.inf, energies.min(axis=0) + TIE)
-            found.append(_lowest_in(self._sectors[index], couplings, self._start, ceilings))
-            energies[index, ~positive] = found[index].energies[~positive]
+        # A positive ground state lies in the first sector, so the others give up on its point.
+        if not positive.all():
+            for index, sector in enumerate(self._sectors[1:], 1):
+                ceilings = np.where(positive, -np.inf, energies.min(axis=0) + TIE)
+                found.append(_lowest_in(sector, couplings, self._start, ceilings))
+                energies[index, ~positive] = found[index].energies[~positive]
         best = energies.min(axis=0)
         lowest = energies < best + TIE
         first = lowest.argmax(axis=0)

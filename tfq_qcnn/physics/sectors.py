@@ -104,8 +104,7 @@ class Sector:
         # All terms share one pattern: in each row, an entry for each set of qubits flipped.
         flips = sorted({0, *(string.x for term in terms for string in term)})
         self._columns = np.stack([slots[rows ^ x] for x in flips], 1).ravel().astype(np.int32)
-        self._width = len(flips)
-        places = np.arange(len(rows), dtype=np.int32) * self._width
+        places = np.arange(len(rows), dtype=np.int32) * len(flips)
         columns = []
         for term in terms:
             entries: dict[int, Any] = {0: np.zeros(len(rows))}
@@ -123,8 +122,8 @@ class Sector:
         """The matrices at `couplings [points, terms]`."""
         data = np.ascontiguousarray((self._entries @ couplings.T).T, self.dtype)
         offsets = np.arange(len(couplings), dtype=np.int32)[:, None] * self.dimension
-        shape = (len(couplings), self.dimension, self._width)
-        return Hamiltonians(data.reshape(shape), (self._columns + offsets).ravel())
+        data = data.reshape(len(couplings), self.dimension, -1)
+        return Hamiltonians(data, (self._columns + offsets).ravel())
 
 
 def _basis(
