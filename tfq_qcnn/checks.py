@@ -6,8 +6,9 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-import psutil
 from numpy.typing import ArrayLike, NDArray
+
+Array = NDArray[Any]
 
 
 def shape_error(name: str, expected: str, got: Sequence[int | None], advice: str) -> ValueError:
@@ -38,15 +39,28 @@ def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
         raise ValueError(f"Unknown {name} {value!r}. {suggestion(value, choices)}")
 
 
+def memory_limit() -> int:
+    """The bytes that this machine has, or that its container allows."""
+    # This import takes most of a second, which small jobs are spared.
+    from distributed.system import MEMORY_LIMIT
+
+    return MEMORY_LIMIT
+
+
 def check_memory(what: str, n_bytes: int, advice: str) -> None:
-    """Refuses work that needs more memory than the machine has."""
-    total = psutil.virtual_memory().total
-    if n_bytes > total:
-        needed = f"{n_bytes / 2**30:,.0f} GiB" if n_bytes < 2**60 else "more than an exbibyte"
+    """Refuses work that needs more memory than there is."""
+    if n_bytes > 2**28 and n_bytes > memory_limit():
+        needed = f"{n_bytes / 2**30:,.1f} GiB" if n_bytes < 2**60 else "more than an exbibyte"
         raise ValueError(
             f"{what} needs {needed} of memory, but this machine has "
-            f"{total / 2**30:.0f} GiB. {advice}"
+            f"{memory_limit() / 2**30:.1f} GiB. {advice}"
         )
+
+
+def refuse_rows(bad: Array, message: str) -> None:
+    """Raises `message`, with the first row that is `bad` in place of its `{}`, if one is."""
+    if bad.any():
+        raise ValueError(message.replace("{}", str(np.argmax(bad)), 1))
 
 
 def check_state_shape(shape: Sequence[int | None], n_qubits: int) -> None:

@@ -48,10 +48,11 @@ def _train(**options: Any) -> None:
 
 
 def _predict(out: Path | None, overwrite: bool, **options: Any) -> None:
-    from tfq_qcnn.files import check_absent, write_table
+    from tfq_qcnn.io import check_absent
+    from tfq_qcnn.io.tables import write_sheet
 
     check_absent([out] if out else [], overwrite)
-    write_table(studies.predict(**options), out)
+    write_sheet(studies.predict(**options), out)
 
 
 def _export(**options: Any) -> None:

@@ -34,11 +34,16 @@ def from_quimb(states: Sequence[Any]) -> NDArray[Any]:
         state.permute_arrays("lpr")
         first, *middle, last = (state[site].data for site in state.sites)
         chains.append([first[None], *middle, last[..., None]])
+    return padded(chains)
+
+
+def padded(chains: Sequence[Sequence[NDArray[Any]]]) -> NDArray[Any]:
+    """One array for chains of tensors `[left, 2, right]`."""
     sites = [site for chain in chains for site in chain]
     bond = max(len(site) for site in sites)
     array = np.zeros((len(sites), bond, 2, bond), np.result_type(*{site.dtype for site in sites}))
-    for padded, site in zip(array, sites):
-        padded[: len(site), :, : site.shape[2]] = site
+    for room, site in zip(array, sites):
+        room[: len(site), :, : site.shape[2]] = site
     return array.reshape(len(chains), -1, bond, 2, bond)
 
 

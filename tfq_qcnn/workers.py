@@ -2,50 +2,115 @@
 
 import gc
 import importlib
+import itertools
 import os
+import queue
 import threading
 import time
-from collections.abc import Iterator
-from concurrent.futures import Executor
+from collections.abc import Callable, Iterable, Iterator
+from concurrent import futures
 from contextlib import contextmanager
+from typing import Any
 
 import loky
+
+from tfq_qcnn.checks import memory_limit
 
 _THREADS = (
     "TF_NUM_INTRAOP_THREADS",
     "TF_NUM_INTEROP_THREADS",
     "OMP_NUM_THREADS",
     "OPENBLAS_NUM_THREADS",
-    "NUMBA_NUM_THREADS",
 )
+_PATIENCE = 120
+"""The seconds for which a cluster may be without any worker."""
+
+
+class Processes(futures.ThreadPoolExecutor):
+    """Processes of one thread each, which beats sharing the cores, and needs no `__main__` guard.
+
+    Each has a pool of its own, so that its death costs no other job. Its own job is tried again.
+    """
+
+    def __init__(self, count: int, module: str) -> None:
+        super().__init__(count)
+        self.capacity = lambda: count
+        self._module, self._pools = module, list[Any]()
+        self._idle: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        for _ in range(count):
+            self._idle.put(self._started())
+
+    def _started(self) -> Any:
+        arguments, threads = (self._module, os.getpid()), dict.fromkeys(_THREADS, "1")
+        pool = loky.ProcessPoolExecutor(1, initializer=_start, initargs=arguments, env=threads)
+        pool.submit(int)
+        self._pools.append(pool)
+        return pool
+
+    def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        def run() -> Any:
+            pool = self._idle.get()
+            try:
+                for _ in range(2):
+                    try:
+                        return pool.submit(function, *args, **kwargs).result()
+                    except loky.BrokenProcessPool:
+                        pool = self._started()
+                raise RuntimeError("Its worker died twice, perhaps for want of memory.")
+            finally:
+                self._idle.put(pool)
+
+        return super().submit(run)
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        super().shutdown(wait=False, cancel_futures=True)
+        for pool in self._pools:
+            pool.shutdown(kill_workers=True)
 
 
 @contextmanager
 def workers(
-    n_jobs: int, module: str, scheduler: str | None = None
-) -> Iterator[tuple[Executor, int]]:
-    """The workers of a Dask scheduler, or else a process for each core, and their number.
-
-    Local ones have `module` imported, and one thread each, which beats sharing the cores. Unlike
-    `multiprocessing`'s, they need no guard in the user's script.
-    """
-    if scheduler is not None:
-        from distributed import Client
-
-        with Client(scheduler, set_as_default=False) as client:
-            yield client.get_executor(pure=False), max(sum(client.nthreads().values()), 1)
+    n_jobs: int, module: str, scheduler: str | None = None, *, bytes_each: int = 0
+) -> Iterator[futures.Executor]:
+    """The workers of a Dask scheduler, or as many local ones as cores and memory allow."""
+    if scheduler is None:
+        count = min(loky.cpu_count(), n_jobs)
+        if bytes_each * count > 2**28:
+            count = min(count, memory_limit() // bytes_each)
+        with Processes(max(count, 1), module) as pool:
+            yield pool
         return
-    count = max(min(loky.cpu_count(), n_jobs), 1)
-    pool = loky.ProcessPoolExecutor(
-        count, initializer=_start, initargs=(module, os.getpid()), env=dict.fromkeys(_THREADS, "1")
-    )
-    try:
-        if n_jobs:
-            pool.submit(int)
-        yield pool, count
-        pool.shutdown()
-    finally:
-        pool.shutdown(kill_workers=True)
+    from distributed import Client
+
+    with Client(scheduler, set_as_default=False) as client:
+        seen = time.monotonic()
+
+        def capacity() -> int:
+            nonlocal seen
+            count = sum(client.nthreads().values()) if client.status == "running" else None
+            seen = time.monotonic() if count else seen
+            if count is None or time.monotonic() > seen + _PATIENCE:
+                raise ConnectionError(f"The scheduler at {scheduler} is lost, or has no workers.")
+            return count
+
+        executor = client.get_executor(pure=False)
+        executor.capacity = capacity
+        yield executor
+
+
+def as_finished(
+    pool: Any, jobs: Iterable[tuple[Any, Callable[[], Any]]]
+) -> Iterator[tuple[Any, futures.Future[Any]]]:
+    """Runs `(key, job)` pairs, a few at a time so that memory does not grow with their number."""
+    waiting, flying = iter(jobs), dict[futures.Future[Any], Any]()
+    while True:
+        # Asking again and again gives work to those who join late.
+        room = 2 * max(pool.capacity(), 1) - len(flying)
+        flying |= {pool.submit(job): key for key, job in itertools.islice(waiting, max(room, 0))}
+        if not flying:
+            return
+        for future in futures.wait(flying, 1, futures.FIRST_COMPLETED).done:
+            yield flying.pop(future), future
 
 
 def _start(module: str, parent: int) -> None:

@@ -159,6 +159,12 @@ def test_tables_as_people_save_them(content, tmp_path):
         (CLEAN.replace("label", "lable"), "Did you mean 'lable'"),
         ("id,x,label\n1,5,a\n2,3,a\n3,4,b\n", "only counts the rows"),
         ("1,2,3\n4,5,6\n", "Add a header"),
+        (CLEAN.replace(",b", ',"b'), "quote on line 3"),
+        (CLEAN.replace(",é", ',"é', 1).replace("0,é", '0,é"'), "quote on line 2"),
+        (CLEAN + "8.75,298,Total\n", "summary row, on line 5"),
+        (CLEAN.replace(",b", ",NA"), "not a missing value"),
+        ("x;label\n1.000;a\n24;b\n", "thousands"),
+        (CLEAN.replace("3e2,", ""), "3 cells on line 3"),
         ("", "a header and at least one row"),
     ],
 )
@@ -169,7 +175,14 @@ def test_doubtful_tables_are_refused_with_the_cause(content, message, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "encoding"), [("济滥钒毒", "utf-8"), ("Néel", "cp1252"), ("Néel", "utf-16")]
+    ("name", "encoding"),
+    [
+        ("济滥钒毒", "utf-8"),
+        ("α", "utf-8"),
+        ("Na", "ascii"),
+        ("Néel", "cp1252"),
+        ("Néel", "utf-16"),
+    ],
 )
 def test_class_names_keep_their_letters(name, encoding, tmp_path):
     (tmp_path / "table.csv").write_text(f"x,label\n0.5,{name}\n0.7,Gas\n", encoding)

@@ -1,3 +1,5 @@
+import dataclasses
+
 import cirq
 import numpy as np
 import openfermion as of
@@ -202,3 +204,28 @@ qc.datasets.sweep('ising', 3, [[1, 1]]), qc.circuits.qcnn(4)
 print('tensorflow' in sys.modules)
 """
     assert python(code, tmp_path).split() == ["False", "False"]
+
+
+@pytest.mark.parametrize(
+    ("term", "energy"),
+    [
+        ("-[0^ 0] [1^ 1]", -1),
+        ("-0.5 [0^ 0] * [1^ 1] + -1 [0^ 0]", -1.5),
+        ("1j [0^ 1] - (0+1j) [1^ 0] + 2 []", 1),
+        ("1e-9 [0^ 1] + 1e-9 [1^ 0]", -1e-9),
+        (1e-8 * of.FermionOperator("[0^ 1] + [1^ 0]"), -1e-8),
+    ],
+)
+def test_fermions_are_read_as_written(term, energy):
+    assert qc.ground_states([term], [[1]], 2).energies[0] == pytest.approx(energy, 1e-9, 0)
+
+
+def test_a_family_is_what_was_asked_for():
+    changed = dataclasses.replace(FAMILIES["ising"], terms={"J": "-XX", "h": "-Z - X"})
+    restored = qc.physics.Family.restored(changed.stored())
+    assert restored.terms == changed.terms
+    assert changed.phase([[1, 2]]) == restored.phase([[1, 2]]) == -1
+    with pytest.raises(ValueError, match="either periodic or bonds"):
+        qc.physics.Family({"J": "ZZ"}, bonds=[(0, 1)], periodic=True).operators(3)
+    with pytest.raises(ValueError, match="memory"):
+        qc.datasets.sweep("ising", 3 * 10**7, [[1, 1]])

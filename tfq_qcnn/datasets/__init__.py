@@ -1,9 +1,9 @@
 """Labelled states: the built-in tasks, sweeps of any Hamiltonian, and users' files."""
 
 from tfq_qcnn.datasets.examples import Dataset, Examples, load
+from tfq_qcnn.datasets.features import read_features
 from tfq_qcnn.datasets.states import from_states, read_states
 from tfq_qcnn.datasets.sweeps import sweep
-from tfq_qcnn.datasets.tables import read_features
 from tfq_qcnn.datasets.tasks import binary_phases, excited_cluster_states, ternary_phases
 
 __all__ = [

@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 from tfq_qcnn.checks import check_count
 from tfq_qcnn.circuits import storage
 from tfq_qcnn.circuits.preparation import is_circuit_list
-from tfq_qcnn.datasets.arrays import read_arrays
-from tfq_qcnn.files import PathLike, atomic, check_absent, check_format
+from tfq_qcnn.io import PathLike, atomic, check_absent, check_format, read_arrays
 from tfq_qcnn.mps import joined
 from tfq_qcnn.physics import Family
 

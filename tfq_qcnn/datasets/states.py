@@ -9,9 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 from tfq_qcnn import mps
 from tfq_qcnn.checks import check_choice, check_states
 from tfq_qcnn.circuits.preparation import is_circuit_list
-from tfq_qcnn.datasets.arrays import read_arrays
 from tfq_qcnn.datasets.examples import Examples
-from tfq_qcnn.files import PathLike
+from tfq_qcnn.io import PathLike, read_arrays
 from tfq_qcnn.labels import class_names, label_indices
 
 QUBIT_ORDERS = ("cirq", "qiskit")

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from tfq_qcnn.checks import check_choice, check_memory
 from tfq_qcnn.datasets.examples import Examples
 from tfq_qcnn.physics import Family, families, ground_states
+from tfq_qcnn.physics.solve import Solver
 
 
 def sweep(
@@ -36,8 +37,10 @@ def sweep(
     """
     family = families.family(family)
     points = grid(family, couplings) if isinstance(couplings, Mapping) else couplings
-    states = ground_states(family.operators(n_qubits), points, n_qubits, **solver).states
-    points = np.real(points).astype(float)
+    Solver.checked(Solver.among(solver)).check_size(n_qubits, 1)
+    found = ground_states(family.operators(n_qubits), points, n_qubits, **solver)
+    solved = np.isfinite(found.energies) if found.failures else slice(None)
+    states, points = found.states[solved], np.real(points).astype(float)[solved]
     labels, classes = family.phase(points), family.phases
     if label is not None:
         classes = classes if label in classes else (label,)

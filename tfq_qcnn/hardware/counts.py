@@ -11,8 +11,8 @@ import tensorflow as tf
 from numpy.typing import ArrayLike, NDArray
 
 from tfq_qcnn.checks import shape_error
-from tfq_qcnn.datasets.tables import read_table
-from tfq_qcnn.files import PathLike, read_text
+from tfq_qcnn.io import PathLike, read_text
+from tfq_qcnn.io.tables import read_sheet
 from tfq_qcnn.labels import label_indices
 from tfq_qcnn.layers import PlainHead
 from tfq_qcnn.models import Classifier, batches, rebuild
@@ -106,7 +106,7 @@ def read_counts(path: PathLike, model: Classifier) -> tuple[list[str], Counts]:
         names = [str(index) for index in range(len(loaded))]
         entries = [(name, *entry) for name, one in zip(names, loaded) for entry in one.items()]
     else:
-        table = read_table(path)
+        table = read_sheet(path)
         # A spreadsheet drops leading zeros.
         bits = [text.zfill(width) for text in table.text("bits")]
         entries = list(zip(table.text("input"), bits, table.numbers(["count"])[:, 0]))

@@ -16,7 +16,7 @@ from tfq_qcnn.circuits.preparation import is_circuit_list
 from tfq_qcnn.circuits.readout import KEY
 from tfq_qcnn.engines.dispatch import Dispatcher
 from tfq_qcnn.engines.experiment import Backend, Experiment
-from tfq_qcnn.files import check_format
+from tfq_qcnn.io import check_format
 from tfq_qcnn.layers.base import Layer, plain_python, register, seeded
 from tfq_qcnn.mps import from_quimb, is_mps_list
 

@@ -15,7 +15,7 @@ from tfq_qcnn import layers
 from tfq_qcnn.checks import check_choice, check_features
 from tfq_qcnn.circuits.preparation import normalised
 from tfq_qcnn.engines.gradients import release_graph
-from tfq_qcnn.files import check_format
+from tfq_qcnn.io import check_format
 from tfq_qcnn.labels import label_indices
 from tfq_qcnn.layers.base import plain_python, register
 from tfq_qcnn.models.feeding import batches, one_epoch

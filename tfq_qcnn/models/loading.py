@@ -7,7 +7,7 @@ import zipfile
 import h5py
 import tensorflow as tf
 
-from tfq_qcnn.files import PathLike
+from tfq_qcnn.io import PathLike
 from tfq_qcnn.models.classifier import Classifier
 
 

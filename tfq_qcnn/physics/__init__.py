@@ -1,7 +1,8 @@
-"""Hamiltonians, their ground states and their known phases. Needs no TensorFlow."""
+"""Hamiltonians, their ground states and their known phases. Needs no TensorFlow.
 
-from tfq_qcnn.physics.families import FAMILIES, Family
-from tfq_qcnn.physics.operators import pauli_term
-from tfq_qcnn.physics.solve import GroundStates, ground_states
+Names are imported when first used, so that a worker that only solves starts without Cirq.
+"""
 
-__all__ = ["FAMILIES", "Family", "GroundStates", "ground_states", "pauli_term"]
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,4 +1,4 @@
-"""Ground states of long chains, by quimb's two-site DMRG.
+"""Ground states of long chains, by two-site DMRG. A state is a list of `[left, 2, right]`.
 
 DMRG by itself ends in whichever mixture of nearly degenerate states is least entangled. So each
 point is first solved freely, then projected on its lowest symmetry sector, and solved again there.
@@ -6,222 +6,201 @@ point is first solved freely, then projected on its lowest symmetry sector, and 
 
 import functools
 import itertools
-import math
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
-import quimb
-import quimb.tensor as qtn
-from quimb.operator import HilbertSpace, SparseOperatorBuilder
+import scipy.linalg
+import threadpoolctl
 
-from tfq_qcnn.mps import from_quimb
-from tfq_qcnn.physics.exact import NUDGE
-from tfq_qcnn.physics.lanczos import Array
-from tfq_qcnn.physics.sectors import Pauli, PauliSum, symmetries
+from tfq_qcnn.checks import Array
+from tfq_qcnn.physics import mpo
+from tfq_qcnn.physics.blocks import Accuracy, Half, carried, lowest, mean_fields, split, sweep
+from tfq_qcnn.physics.paulis import (
+    IDENTITY,
+    LETTERS,
+    Pauli,
+    PauliSum,
+    commutant,
+    nudged,
+    symmetries,
+    weighted,
+)
 
-CONVERGED = 2e-8
-"""The change of energy in a sweep, for each site and unit of the largest coupling, that ends it."""
+CONVERGED = 2e-9
+"""The change of energy in a sweep, for each site and unit of the largest weight, that ends it."""
+UNNEEDED = 5e-9
+"""The weight that a state gives up for a smaller bond dimension, even below `max_bond`."""
 
-_MAX_SWEEPS, _FREE_SWEEPS = 60, 6
-_CUTOFF = 1e-11
-_TIE = 1e-9
-_SPINS = {("z", 1): [1.0, 0], ("z", -1): [0, 1.0], ("x", 1): [1.0, 1], ("x", -1): [1.0, -1]}
+_MAX_SWEEPS = 120
+_START_BOND, _ROUGH_BOND = 16, 24
+_MOST_FLIPS = 4
+
+State = list[Array]
+
+
+class Unsolved(RuntimeError):
+    """One point has no state that can be trusted."""
 
 
 class Found(NamedTuple):
-    """One point's padded state, its energy, and how far the two can be trusted."""
+    """A state and its energy, and how far the two can be trusted."""
 
-    state: Array
+    state: State
     energy: float
     energy_change: float
-    discarded_weight: float
+    discarded_weight: float = 0.0
 
 
-@dataclass(frozen=True)
 class DMRGSolver:
-    """Solves points one after another, each from the one before."""
+    """Solves one point at a time, each from a start of its own."""
 
-    terms: Sequence[PauliSum]
-    n_qubits: int
-    max_bond: int
-    max_discarded: float
-
-    def __call__(self, couplings: Array) -> list[Found]:
-        random, free, found = np.random.default_rng(0), None, []
-        for point in couplings:
-            scale = max(map(abs, self._weights(point).values()), default=0) or 1.0
-            weights = self._weights(point / scale)
-            free = self._free(weights, free, random)
-            state, energy, change = self._in_sector(weights, free)
-            # As in the exact solver, a point with extra symmetries follows its neighbour.
-            if (point == 0).any():
-                nearby = self._weights((point + NUDGE * abs(point).max()) / scale)
-                neighbour = self._in_sector(nearby, self._free(nearby, free, random))[0]
-                followed = self._in_sector(weights, neighbour)
-                if followed[1] < energy + self._converged:
-                    state, energy, change = followed
-            found.append(self._checked(point, state, weights, change, scale))
-        return found
-
-    @property
-    def _converged(self) -> float:
-        # Energies need not settle far more finely than truncation will then move them.
-        return max(CONVERGED * self.n_qubits, self.max_discarded / 1000)
-
-    @functools.cached_property
-    def _symmetries(self) -> list[Pauli]:
-        return symmetries({string for term in self.terms for string in term}, self.n_qubits)
-
-    def _letters(self, string: Pauli) -> list[tuple[str, int]]:
-        bits = (
-            (string.x >> b & 1) + 2 * (string.z >> b & 1) for b in reversed(range(self.n_qubits))
-        )
-        return [(" xzy"[letter], site) for site, letter in enumerate(bits) if letter]
-
-    def _weights(self, point: Array) -> dict[Pauli, float]:
-        weights: dict[Pauli, float] = {}
-        for coupling, term in zip(point, self.terms):
-            for string, weight in term.items():
-                weights[string] = weights.get(string, 0) + coupling * weight.real
-        return weights
-
-    def _operator(self, weights: dict[Pauli, float]) -> Any:
-        builder = SparseOperatorBuilder(hilbert_space=HilbertSpace(self.n_qubits))
-        for string, weight in weights.items():
-            if weight and string != Pauli(0, 0):
-                builder += (weight, *self._letters(string))
-        if not any(w for string, w in weights.items() if string != Pauli(0, 0)):
-            raise ValueError(
-                "Expected a Hamiltonian that is not a constant, which DMRG cannot solve."
-            )
-        return builder.build_mpo()
-
-    def _sweeps(self, operator: Any, start: Any, bond: int, count: int, accuracy: float) -> Any:
-        dtype = np.result_type(operator.dtype, start.dtype).name
-        if "complex" in dtype and _solves_the_transpose():
-            operator = operator.conj()
-        solver = qtn.DMRG2(
-            operator.astype(dtype), bond_dims=bond, cutoffs=_CUTOFF, p0=start.astype(dtype)
-        )
-        solver.opts.update(local_eig_tol=accuracy / self.n_qubits, local_eig_ncv=10)
-        solver.solve(self._converged, max_sweeps=count)
-        return solver
-
-    def _free(self, weights: dict[Pauli, float], previous: Any, random: np.random.Generator) -> Any:
-        """A state of any symmetry, from the best of several starts, since each can get stuck."""
-        operator = self._operator(weights)
-        cold = qtn.MPS_rand_state(self.n_qubits, 4, seed=int(random.integers(2**31)))
-        starts = [(cold, 4, 2), (self._mean_field(weights), 4, 2)]
-        if previous is not None:
-            starts.append((previous.copy(), self.max_bond, 1))
-        for start, _, _ in starts:
-            # A small tilt of every spin gives each sector some weight.
-            for site, tilt in enumerate(random.normal(0, 0.1, (self.n_qubits, 2, 2))):
-                start.gate_(np.eye(2) + tilt, site, contract=True)
-        tried = [
-            self._sweeps(operator, _unit(start), bond, count, 1e-2) for start, bond, count in starts
-        ]
-        best = min(tried, key=lambda solver: solver.energy.real).state
-        return self._sweeps(operator, best, self.max_bond, _FREE_SWEEPS, 1e-4).state
-
-    def _mean_field(self, weights: dict[Pauli, float]) -> Any:
-        """The best uniform or staggered product of spins along X or Z."""
-        strings = [(self._letters(string), weight) for string, weight in weights.items()]
-
-        def energy(pair: tuple[tuple[str, int], ...]) -> float:
-            return sum(
-                weight
-                * math.prod(
-                    pair[site % 2][1] * (pair[site % 2][0] == axis) for axis, site in letters
-                )
-                for letters, weight in strings
-            )
-
-        pair = min(itertools.product(_SPINS, repeat=2), key=energy)
-        return qtn.MPS_product_state(
-            [np.array(_SPINS[pair[site % 2]]) for site in range(self.n_qubits)]
-        )
-
-    def _lowest_sector(self, weights: dict[Pauli, float], state: Any) -> tuple[Any, list[int]]:
-        """The state's projection of least energy, and its eigenvalues. Of equals, the first."""
-        # In a symmetric chain the mirror image is as good, and may lie in an earlier sector.
-        arrays = from_quimb([state])[0, ::-1].transpose(0, 3, 1, 2)
-        mirrored = qtn.MatrixProductState(
-            [arrays[0, 0], *arrays[1:-1], arrays[-1, :, 0]], shape="lrp"
-        )
-        parts: list[tuple[Any, list[int]]] = [(state, []), (mirrored, [])]
-        for generator in self._symmetries:
-            split = []
-            for part, values in parts:
-                image = part.copy()
-                for letter, site in self._letters(generator):
-                    image.gate_(
-                        np.real_if_close(np.asarray(quimb.pauli(letter))), site, contract=True
-                    )
-                overlap = part.overlap(image).real
-                split += [
-                    (_unit(part + image.multiply(value, spread_over=1)), [*values, value])
-                    for value in (1, -1)
-                    if 1 + value * overlap > 1e-4
-                ]
-            parts = sorted(split, key=lambda part: part[1], reverse=True)
-        operator = self._operator(weights)
-        energies = np.array([_energy(part, operator) for part, _ in parts])
-        return parts[int(np.argmax(energies < energies.min() + _TIE * self.n_qubits))]
-
-    def _in_sector(self, weights: dict[Pauli, float], start: Any) -> tuple[Any, float, float]:
-        """The converged state in the start's lowest sector, its energy, and its last change."""
-        start, values = self._lowest_sector(weights, _unit(start))
-        # A reward for the sector's eigenvalues keeps truncation from leaving it.
-        rewarded = dict(weights)
-        for generator, value in zip(self._symmetries, values):
-            rewarded[generator] = rewarded.get(generator, 0) - value
+    def __init__(
+        self, terms: Sequence[PauliSum], n_qubits: int, max_bond: int, max_discarded: float
+    ) -> None:
+        self._terms, self._n_qubits = terms, n_qubits
+        self._max_bond, self._max_discarded = max_bond, max_discarded
+        strings = {string for term in terms for string in term}
+        self._symmetries = symmetries(strings, n_qubits)
+        self._flips = [
+            flip
+            for flip in commutant(strings, n_qubits)
+            if not all(map(flip.commutes, self._symmetries))
+        ][:_MOST_FLIPS]
         # Working above the bond dimension that is kept shows how much weight that one discards.
-        solver = self._sweeps(
-            self._operator(rewarded), start, self.max_bond * 3 // 2 + 1, _MAX_SWEEPS, 1e-5
-        )
-        return (
-            solver.state,
-            solver.energy.real + len(values),
-            abs(solver.energies[-1] - solver.energies[-2]),
-        )
+        self._needless = min(UNNEEDED, max_discarded) / n_qubits
+        self._accuracy = Accuracy(max_bond * 3 // 2 + 1, self._needless / 4, 1e-6)
+        self._converged = CONVERGED * n_qubits
 
-    def _checked(
-        self, point: Array, state: Any, weights: dict[Pauli, float], change: float, scale: float
-    ) -> Found:
-        if change >= self._converged:
-            raise RuntimeError(
-                f"DMRG did not converge at the couplings {point.tolist()}: after {_MAX_SWEEPS} "
-                f"sweeps the energy still moves by {change * scale:.1e}. Raise max_bond."
+    def __call__(self, point: Array) -> Found:
+        if not weighted(self._terms, point).keys() - {IDENTITY}:
+            raise Unsolved("The Hamiltonian is a constant, so every state is a ground state.")
+        scale = max(map(abs, weighted(self._terms, point).values()))
+        strings = weighted(self._terms, point / scale)
+        found = self._in_sector(strings, self._relaxed(strings))
+        # As in the exact solver, a point with extra symmetries follows its neighbour.
+        if (point == 0).any():
+            nearby = weighted(self._terms, nudged(point) / scale)
+            neighbour = self._in_sector(nearby, self._relaxed(nearby))
+            followed = self._in_sector(strings, self._relaxed(strings, neighbour.state))
+            if followed.energy < found.energy + self._converged:
+                found = followed
+        if found.energy_change > self._converged + found.discarded_weight:
+            raise Unsolved(
+                f"DMRG did not converge: after {_MAX_SWEEPS} sweeps the energy still moves by "
+                f"{found.energy_change * scale:.1e}. Raise max_bond."
             )
-        kept = _unit(state, self.max_bond)
-        discarded = max(1 - abs(kept.overlap(_unit(state))) ** 2, 0)
-        if discarded > self.max_discarded:
-            raise RuntimeError(
-                f"At the couplings {point.tolist()}, bond dimension {self.max_bond} discards the "
-                f"weight {discarded:.1e}, more than {self.max_discarded}. "
-                "Raise max_bond or max_discarded."
+        kept = _compressed(found.state, Accuracy(self._max_bond, self._needless, 0))
+        discarded = max(1 - abs(_overlap(kept, found.state)) ** 2, 0)
+        if discarded > self._max_discarded:
+            raise Unsolved(
+                f"Bond dimension {self._max_bond} discards the weight {discarded:.1e}, more than "
+                f"{self._max_discarded}. Raise max_bond or max_discarded."
             )
-        energy = _energy(kept, self._operator(weights)) + weights.get(Pauli(0, 0), 0)
-        return Found(from_quimb([kept]), energy * scale, change * scale, discarded)
+        energy = mpo.expectation(kept, mpo.operator(strings, self._n_qubits), kept)
+        return Found(kept, energy * scale, found.energy_change * scale, discarded)
+
+    def _relaxed(self, strings: PauliSum, start: State | None = None) -> Found:
+        """What sweeps converge to, from `start` or from a basis that favours no domain."""
+        operator = mpo.operator(strings, self._n_qubits)
+        ahead, behind = Half(operator, mpo.BEGIN), Half(mpo.mirrored(operator), mpo.END)
+        if start is None:
+            for fields in mean_fields(operator)[:-2]:
+                ahead.grow(fields, _START_BOND)
+            state = np.random.RandomState(0).standard_normal((len(ahead.blocks[-1]), 2))
+        else:
+            *isometries, last, end = carried(start, np.eye(1))[0]
+            for isometry in isometries:
+                ahead.push(isometry.reshape(-1, isometry.shape[2]))
+            state = last.reshape(-1, len(end)) @ end[..., 0]
+        energy, state = lowest(ahead, behind, state, self._accuracy.residual)
+        rough = self._accuracy._replace(bond=min(self._accuracy.bond, _ROUGH_BOND))
+        for accuracy in dict.fromkeys([rough] * (start is None) + [self._accuracy]):
+            for _ in range(_MAX_SWEEPS):
+                before = energy
+                energy, state, dropped = sweep(behind, ahead, state.T, len(ahead), accuracy)
+                ahead, behind = behind, ahead
+                # Energies need not settle more finely than truncation moves them.
+                if abs(before - energy) < self._converged + dropped:
+                    break
+            if dropped <= accuracy.cutoff:
+                break
+        tensors = [*ahead.tensors(len(ahead)), state.reshape(-1, 2, 2), np.eye(2)[..., None]]
+        tensors = tensors if ahead.operator is operator else mpo.mirrored(tensors)
+        return Found(tensors, energy, abs(before - energy), dropped)
+
+    def _in_sector(self, strings: PauliSum, free: Found) -> Found:
+        """The converged state of the lowest sector, or of the first among equals."""
+        operator = mpo.operator(strings, self._n_qubits)
+        # A mirror image, or a flip by a symmetry, may be as good and lie in an earlier sector.
+        starts = [free.state, mpo.mirrored(free.state)]
+        starts += [self._image(free.state, flip) for flip in self._flips]
+        weights, energies = np.stack([self._sectors(one, operator) for one in starts], 2)
+        tie = self._converged + free.discarded_weight * self._n_qubits
+        sector, start = np.argwhere(energies < energies.min() + tie)[0]
+        state = starts[start]
+        if weights[sector, start] > 1 - 1e-9 and start == 0:
+            return free
+        values = [*itertools.product((1, -1), repeat=len(self._symmetries))][sector]
+        rewarded = dict(strings)
+        for symmetry, value in zip(self._symmetries, values):
+            image = self._image(state, symmetry)
+            both = _sum(state, [value * image[0], *image[1:]])
+            state = _compressed(both, self._accuracy)
+            # A reward for the sector's eigenvalues keeps truncation from leaving it.
+            rewarded[symmetry] = rewarded.get(symmetry, 0) - value
+        found = self._relaxed(rewarded, state)
+        return found._replace(energy=found.energy + len(values))
+
+    def _sectors(self, state: State, operator: list[Array]) -> Array:
+        """The weight and the energy of the state's part in each sector, as two rows."""
+        images = [state]
+        for symmetry in self._symmetries[::-1]:
+            images += [self._image(image, symmetry) for image in images]
+        # Row s holds the eigenvalues, in sector s, of all products of the symmetries.
+        signs = scipy.linalg.hadamard(len(images)) / len(images)
+        weights = signs @ [_overlap(state, image).real for image in images]
+        energies = signs @ [mpo.expectation(state, operator, image) for image in images]
+        return np.array([weights, np.where(weights > 1e-3, energies / weights.clip(1e-3), np.inf)])
+
+    def _image(self, state: State, string: Pauli) -> State:
+        letters, factor = string.letters(self._n_qubits)
+        image = [LETTERS[letter] @ tensor for letter, tensor in zip(letters, state)]
+        return [factor * image[0], *image[1:]]
 
 
-@functools.cache
-def _solves_the_transpose() -> bool:
-    """Whether quimb's DMRG returns the conjugate of the ground state, as that of 1.16 does."""
-    field = qtn.MPO_product_operator([np.asarray(quimb.pauli("y"))] * 3)
-    solver = qtn.DMRG2(field, p0=qtn.MPS_rand_state(3, 2, dtype="complex128", seed=0))
-    solver.solve()
-    return _energy(solver.state, field) > 0
+def solve(solver: Callable[[Array], Found], couplings: Array) -> list[Found | str]:
+    """What a worker does: each point's result, or the reason why it has none."""
+
+    def attempt(point: Array) -> Found | str:
+        try:
+            return solver(point)
+        except (Unsolved, np.linalg.LinAlgError) as error:
+            return str(error)
+
+    # These matrices are too small for threads, which would also change the rounding.
+    with threadpoolctl.threadpool_limits(1):
+        return list(map(attempt, couplings))
 
 
-def _unit(state: Any, max_bond: int | None = None) -> Any:
-    state = state.copy()
-    state.compress(max_bond=max_bond, cutoff=_CUTOFF / 100, cutoff_mode="rsum2")
-    return state.multiply(1 / state.norm(), spread_over=1)
+def _overlap(bra: State, ket: State) -> complex:
+    so_far = np.eye(1)
+    for above, below in zip(bra, ket):
+        so_far = np.tensordot(above.conj(), np.tensordot(so_far, below, 1), ([0, 1], [0, 1]))
+    return so_far[0, 0]
 
 
-def _energy(state: Any, operator: Any) -> float:
-    return float(np.real(qtn.expec_TN_1D(state.H, operator, state)))
+def _sum(one: State, other: State) -> State:
+    sites = [
+        np.stack([scipy.linalg.block_diag(a[:, bit], b[:, bit]) for bit in (0, 1)], 1)
+        for a, b in zip(one, other)
+    ]
+    return [sites[0].sum(0, keepdims=True), *sites[1:-1], sites[-1].sum(2, keepdims=True)]
+
+
+def _compressed(state: State, accuracy: Accuracy) -> State:
+    """The state with unit length, and with smaller bonds."""
+    backwards = mpo.mirrored(carried(state, np.eye(1))[0])
+    return mpo.mirrored(
+        carried(backwards, np.eye(1), functools.partial(split, accuracy=accuracy))[0]
+    )

@@ -7,14 +7,14 @@ from concurrent.futures import ThreadPoolExecutor
 import loky
 import numpy as np
 
+from tfq_qcnn.checks import Array
 from tfq_qcnn.hadamard import walsh_hadamard
-from tfq_qcnn.physics.lanczos import Array, Hamiltonians, Lanczos
-from tfq_qcnn.physics.sectors import Pauli, PauliSum, Sector, sectors, sign_free, symmetries
+from tfq_qcnn.physics.lanczos import Hamiltonians, Lanczos
+from tfq_qcnn.physics.paulis import Pauli, PauliSum, nudged, symmetries
+from tfq_qcnn.physics.sectors import Sector, sectors, sign_free
 
 TIE = 2e-11
 """Energies closer than this count as equal, if the Hamiltonian's Pauli weights sum to 1."""
-NUDGE = 0.02
-"""Where to look for a degenerate point's neighbour, as a share of its largest coupling."""
 
 MAX_THREADS = 4
 
@@ -92,8 +92,7 @@ class ExactSolver:
         # A coupling of zero can add symmetries, and with them degeneracy inside a sector.
         doubtful = np.flatnonzero((lowest.sum(axis=0) > 1) | (couplings == 0).any(axis=1))
         if len(doubtful):
-            points = couplings[doubtful]
-            nearby, _ = self._normalised(points + NUDGE * abs(points).max(axis=1, keepdims=True))
+            nearby, _ = self._normalised(nudged(couplings[doubtful]))
             neighbours, _, lowest_nearby = self._lowest(nearby)
             for index, sector in enumerate(self._sectors):
                 chosen = (lowest_nearby.argmax(axis=0) == index) & lowest[index, doubtful]
@@ -135,6 +134,11 @@ class ExactSolver:
 
     def _change_basis(self, states: Array) -> Array:
         return walsh_hadamard(states) / np.sqrt(states.shape[1]) if self._swap else states
+
+
+def solve(terms: Sequence[PauliSum], n_qubits: int, couplings: Array) -> tuple[Array, Array]:
+    """What a worker does: it builds the sectors itself, which beats sending them."""
+    return ExactSolver(terms, n_qubits)(couplings)
 
 
 def _flips(terms: Sequence[PauliSum]) -> int:

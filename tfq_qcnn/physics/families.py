@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.interpolate import make_interp_spline
 
 from tfq_qcnn.checks import check_choice
-from tfq_qcnn.physics.operators import Term, read_term
+from tfq_qcnn.physics.terms import Term, read_term
 
 Array = NDArray[Any]
 
@@ -50,11 +50,19 @@ class Family:
     def phase(self, couplings: ArrayLike) -> Array:
         """The reference phase at `couplings` of shape `(..., terms)`, or -1 where none is known."""
         columns = np.moveaxis(np.asarray(couplings, float), -1, 0)
-        # Built-in references are for the chain, and say nothing about other bonds.
-        if self.reference is None or (self.name and self.bonds is not None):
+        if self.reference is None or self._has_foreign_reference:
             return np.full(columns.shape[1:], -1)
         with np.errstate(all="ignore"):
             return self.reference(*columns).astype(int)
+
+    @property
+    def _has_foreign_reference(self) -> bool:
+        """A built-in reference says nothing about other terms or other bonds."""
+        return any(
+            self.reference is known.reference
+            and ([*self.terms.values()] != [*known.terms.values()] or self.bonds is not None)
+            for known in FAMILIES.values()
+        )
 
     def stored(self) -> dict[str, Any]:
         """Plain data for `restored`. Operators are left out, and so is a reference of your own."""
@@ -65,8 +73,10 @@ class Family:
     @staticmethod
     def restored(stored: Mapping[str, Any]) -> "Family":
         """The inverse of `stored`."""
-        base = family(stored["name"]) if stored["name"] else Family(stored["terms"])
-        return replace(base, periodic=stored["periodic"], bonds=stored["bonds"])
+        base = FAMILIES.get(stored["name"], Family({}, name=stored["name"]))
+        # Format 1 ignored `periodic` beside `bonds`.
+        periodic = stored["periodic"] and stored["bonds"] is None
+        return replace(base, terms=stored["terms"], periodic=periodic, bonds=stored["bonds"])
 
 
 # Infinite-DMRG boundaries of Cong, Choi and Lukin (arXiv:1810.03787, Fig. 4), as tabulated in the

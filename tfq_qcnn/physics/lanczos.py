@@ -5,14 +5,11 @@ result definite even where that space is degenerate. To form the vector, it repl
 fit in memory of its recurrence.
 """
 
-from typing import Any
-
 import numpy as np
 import scipy.sparse
-from numpy.typing import NDArray
 from scipy.linalg.lapack import dpttrf, dpttrs, dstebz
 
-Array = NDArray[Any]
+from tfq_qcnn.checks import Array
 
 TOLERANCE = 1e-11
 """The residual at which to stop, for a Hamiltonian whose Pauli weights sum to 1."""

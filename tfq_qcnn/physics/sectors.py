@@ -1,77 +1,26 @@
-"""Finds the Pauli symmetries of a Hamiltonian, and its matrices in each symmetry sector."""
+"""A Hamiltonian's matrices within each sector of its Pauli symmetries.
+
+The symmetries permute the basis states, up to phases, and a sector has one vector for each orbit.
+Take two qubits with `X0 X1 = -1`. The orbits are {00, 11} and {01, 10}, their *representatives*
+are 00 and 01, and the vectors are `(00 - 11) / √2` and `(01 - 10) / √2`. So the four basis states
+have the *slots* `[0, 1, 1, 0]`, and *amplitudes* `[1, 1, -1, -1]` relative to their
+representatives. Row `r` of a string's matrix then has one entry. `X0` takes the representative 00
+to 10, which puts the amplitude -1 in column 1.
+"""
 
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
-import openfermion
 import scipy.sparse
-from numpy.typing import NDArray
 
+from tfq_qcnn.checks import Array
 from tfq_qcnn.physics.lanczos import Hamiltonians
-
-MAX_SYMMETRIES = 6
-
-
-class Pauli(NamedTuple):
-    """A Hermitian Pauli string, by the big-endian masks of its X or Y and its Z or Y letters."""
-
-    x: int
-    z: int
-
-    def commutes(self, other: "Pauli") -> bool:
-        return (self.x & other.z ^ self.z & other.x).bit_count() % 2 == 0
-
-    def times(self, other: "Pauli") -> "Pauli":
-        """The product, up to a phase."""
-        return Pauli(self.x ^ other.x, self.z ^ other.z)
-
-    def phases(self, basis: NDArray[Any]) -> NDArray[Any]:
-        """The factors in `P|b> = factor * |b ^ x>`. They are real unless Y occurs oddly often."""
-        unit = (1, 1j, -1, -1j)[(self.x & self.z).bit_count() % 4]
-        return unit * (1.0 - 2 * (np.bitwise_count(basis & self.z) & 1))
+from tfq_qcnn.physics.paulis import Pauli, PauliSum
 
 
-PauliSum = dict[Pauli, complex]
-
-
-def pauli_sum(operator: openfermion.QubitOperator, n_qubits: int) -> PauliSum:
-    """The operator's strings and their weights."""
-
-    def mask(key: Iterable[tuple[int, str]], letters: str) -> int:
-        return sum(1 << (n_qubits - 1 - int(site)) for site, pauli in key if pauli in letters)
-
-    return {
-        Pauli(mask(key, "XY"), mask(key, "ZY")): complex(weight)
-        for key, weight in operator.terms.items()
-        if weight
-    }
-
-
-def symmetries(strings: Iterable[Pauli], n_qubits: int) -> list[Pauli]:
-    """Independent strings that commute with all `strings` and with each other, Z-like first."""
-    bits = [1 << bit for bit in range(n_qubits)]
-    basis = [Pauli(0, bit) for bit in bits] + [Pauli(bit, 0) for bit in bits]
-
-    def commuting_with(string: Pauli) -> list[Pauli]:
-        clash = next((one for one in basis if not one.commutes(string)), None)
-        if clash is None:
-            return basis
-        return [one if one.commutes(string) else one.times(clash) for one in basis if one != clash]
-
-    for string in sorted(strings):
-        basis = commuting_with(string)
-    found: list[Pauli] = []
-    while basis and len(found) < MAX_SYMMETRIES:
-        found.append(basis.pop(0))
-        basis = commuting_with(found[-1])
-    return found
-
-
-def sign_free(
-    terms: Sequence[PauliSum], generators: Sequence[Pauli], couplings: NDArray[Any]
-) -> NDArray[np.bool_]:
+def sign_free(terms: Sequence[PauliSum], generators: Sequence[Pauli], couplings: Array) -> Array:
     """The points whose ground state is positive, and so lies in the first sector.
 
     By Perron and Frobenius, that holds if every entry off the diagonal is negative, and the
@@ -80,7 +29,7 @@ def sign_free(
     strings = sorted({string for term in terms for string in term if string.x})
     if any(g.z for g in generators) or any((s.x & s.z).bit_count() % 2 for s in strings):
         return np.zeros(len(couplings), bool)
-    weights = [[term.get(string, 0j).real for string in strings] for term in terms]
+    weights = [[term.get(string, 0) for string in strings] for term in terms]
     totals = np.einsum("pj,js->ps", couplings, weights)
     flips, signs = np.transpose(strings)
     highest = np.where(signs, abs(totals), totals)
@@ -110,15 +59,16 @@ class Sector:
             entries: dict[int, Any] = {0: np.zeros(len(rows))}
             for string, weight in term.items():
                 factors = string.phases(rows ^ string.x) * amplitudes[rows ^ string.x]
-                entries[string.x] = entries.get(string.x, 0) + weight.real * factors
+                entries[string.x] = entries.get(string.x, 0) + weight * factors
             values = np.stack(list(entries.values()), 1).ravel()
             at = np.stack([places + flips.index(x) for x in entries], 1).ravel()
             parts = (values if values.imag.any() else values.real, at, [0, len(at)])
             columns.append(scipy.sparse.csc_array(parts, (len(self._columns), 1)))
+        # Column j holds term j's entries in that pattern, so one product weighs all terms.
         self._entries = scipy.sparse.hstack(columns, "csc")
         self.dtype = np.result_type(amplitudes, self._entries.dtype)
 
-    def hamiltonians(self, couplings: NDArray[Any]) -> Hamiltonians:
+    def hamiltonians(self, couplings: Array) -> Hamiltonians:
         """The matrices at `couplings [points, terms]`."""
         data = np.ascontiguousarray((self._entries @ couplings.T).T, self.dtype)
         offsets = np.arange(len(couplings), dtype=np.int32)[:, None] * self.dimension
@@ -126,9 +76,7 @@ class Sector:
         return Hamiltonians(data, (self._columns + offsets).ravel())
 
 
-def _basis(
-    eigenvalues: Mapping[Pauli, int], n_qubits: int
-) -> tuple[NDArray[Any], scipy.sparse.csr_array]:
+def _basis(eigenvalues: Mapping[Pauli, int], n_qubits: int) -> tuple[Array, scipy.sparse.csr_array]:
     """One basis state from each orbit of the symmetries, and the vectors that they span."""
     states = np.arange(2**n_qubits)
     allowed = np.ones(len(states), bool)
@@ -138,7 +86,7 @@ def _basis(
         else:
             allowed &= generator.phases(states) == value
     members = representatives = states[allowed]
-    weights: NDArray[Any] = np.ones(len(members))
+    weights: Array = np.ones(len(members))
     for generator, value in eigenvalues.items():
         if generator.x:
             images = value * generator.phases(members) * weights

@@ -9,7 +9,8 @@ import cirq
 
 from tfq_qcnn import hardware
 from tfq_qcnn.checks import check_choice
-from tfq_qcnn.files import PathLike, atomic, check_absent
+from tfq_qcnn.io import PathLike, atomic, check_absent
+from tfq_qcnn.io.folders import Folder
 from tfq_qcnn.studies.predicting import load_classifier
 
 FORMATS = ("savedmodel", "cirq", "qasm")
@@ -49,12 +50,11 @@ def export(
         logger.warning(
             f"On {processor}: {compiled}. Prepare the input on {' '.join(map(str, order))}."
         )
-    with atomic(out) as scratch:
-        if format == "savedmodel":
+    if format == "savedmodel":
+        with Folder(out) as folder, folder.replacing([]) as new:
             with contextlib.redirect_stdout(io.StringIO()):
-                classifier.export(str(scratch))
-        else:
-            scratch.write_text(
-                cirq.to_json(circuit) if format == "cirq" else circuit.to_qasm(qubit_order=order),
-                "utf-8",
-            )
+                classifier.export(str(new))
+        return
+    with atomic(out) as scratch:
+        text = cirq.to_json(circuit) if format == "cirq" else circuit.to_qasm(qubit_order=order)
+        scratch.write_text(text, "utf-8")

@@ -8,7 +8,8 @@ import scipy.stats
 from matplotlib.figure import Figure
 
 from tfq_qcnn import plots
-from tfq_qcnn.files import PathLike, write_table
+from tfq_qcnn.io import PathLike
+from tfq_qcnn.io.tables import write_sheet
 from tfq_qcnn.studies.report import write_report
 from tfq_qcnn.studies.running import Study, expand
 from tfq_qcnn.studies.runs import Run
@@ -45,7 +46,7 @@ def study(
     job = Study(expand([{**common, **table} for table in tables], origin), out, overwrite=overwrite)
     results = job.run(scheduler)
     means = summary(results)
-    write_table(means, job.out / "summary.csv")
+    write_sheet(means, job.out / "summary.csv")
     text = f"{len(results)} runs. Columns named ± hold half the 95% confidence interval over seeds."
     write_report(job.out, "Study", text, {"Means": means.round(4)}, _figures(results))
     return results

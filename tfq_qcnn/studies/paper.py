@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from tfq_qcnn import plots
 from tfq_qcnn.checks import check_choice, check_count
-from tfq_qcnn.files import PathLike
+from tfq_qcnn.io import PathLike
 from tfq_qcnn.plots.curves import head_label
 from tfq_qcnn.studies.report import write_report
 from tfq_qcnn.studies.running import Study, expand

@@ -8,8 +8,8 @@ import pandas as pd
 
 from tfq_qcnn import datasets, hardware
 from tfq_qcnn.datasets import Examples
-from tfq_qcnn.datasets.tables import read_table
-from tfq_qcnn.files import PathLike
+from tfq_qcnn.io import PathLike
+from tfq_qcnn.io.tables import read_sheet
 from tfq_qcnn.models import Classifier, load_model, rebuild
 from tfq_qcnn.physics import Family
 
@@ -104,8 +104,8 @@ def _examples(
         wanted = "a table" if model.kind == "features" else "states or couplings"
         raise ValueError(f"Expected {wanted} for this model, which takes {model.kind}.")
     if table is not None:
-        rows = read_table(table)
-        return Examples(rows.numbers(model.source.get("columns") or [n for n in rows.header if n]))
+        rows = read_sheet(table)
+        return Examples(rows.numbers(model.source.get("columns") or [n for n in rows.cells if n]))
     if states is not None:
         if qubit_order is None:
             raise ValueError(
@@ -116,7 +116,7 @@ def _examples(
     if couplings is None or stored is None or None in stored["terms"].values():
         raise ValueError("Expected states, since this model was not saved with its Hamiltonian.")
     family = Family.restored(stored)
-    points = read_table(couplings).numbers(list(family.terms))
+    points = read_sheet(couplings).numbers(list(family.terms))
     solver = {
         "method": "dmrg" if model.kind == "mps" else "exact",
         **model.source.get("solver", {}),

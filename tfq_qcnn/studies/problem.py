@@ -11,7 +11,7 @@ from tfq_qcnn import datasets
 from tfq_qcnn.checks import check_choice, check_memory
 from tfq_qcnn.datasets import Dataset, Examples
 from tfq_qcnn.datasets.sweeps import grid
-from tfq_qcnn.files import PathLike
+from tfq_qcnn.io import PathLike
 from tfq_qcnn.physics import Family
 from tfq_qcnn.studies.settings import Model, Settings, Share, Solver, Training, read_toml, validated
 

@@ -13,7 +13,8 @@ import pandas as pd
 from tqdm.auto import tqdm
 
 from tfq_qcnn.datasets import Dataset, Examples, load
-from tfq_qcnn.files import PathLike, atomic, check_absent, write_table
+from tfq_qcnn.io import PathLike, atomic, check_absent
+from tfq_qcnn.io.tables import write_sheet
 from tfq_qcnn.studies.runs import Result, Run, perform, task_data
 from tfq_qcnn.studies.settings import validated
 from tfq_qcnn.workers import workers
@@ -92,11 +93,11 @@ class Study:
         failures: dict[Run, BaseException] = {}
         total, done = len(self.runs), len(self.runs) - len(pending)
         with (
-            workers(len(pending), "tfq_qcnn.models", scheduler) as (pool, n_workers),
+            workers(len(pending), "tfq_qcnn.models", scheduler) as pool,
             tqdm(total=total, initial=done, unit="run") as bar,
         ):
             for run, future in self._as_finished(
-                pending, pool, 2 * n_workers, remote=scheduler is not None
+                pending, pool, 2 * pool.capacity(), remote=scheduler is not None
             ):
                 error = future.exception()
                 if error is None:
@@ -119,7 +120,7 @@ class Study:
             table = table[[*dict.fromkeys([*_LEADING, *scores, *table])]].astype(
                 dict.fromkeys(_COUNTS, "Int64")
             )
-            write_table(table, self.out / "results.csv")
+            write_sheet(table, self.out / "results.csv")
         if failures:
             lines = [f"{run.name}: {error}" for run, error in failures.items()]
             summary = (

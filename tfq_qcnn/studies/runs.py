@@ -16,8 +16,7 @@ import pandas as pd
 from pydantic import PositiveInt
 
 from tfq_qcnn import datasets
-from tfq_qcnn.datasets.arrays import read_arrays
-from tfq_qcnn.files import atomic, check_format
+from tfq_qcnn.io import atomic, check_format, read_arrays
 from tfq_qcnn.mps import joined
 from tfq_qcnn.studies.settings import Model, Share, Solver, Training
 

@@ -1,6 +1,6 @@
 """Settings for models and training, as problem and study files give them."""
 
-import sys
+import tomllib
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -8,12 +8,7 @@ import pydantic
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from tfq_qcnn.checks import suggestion
-from tfq_qcnn.files import PathLike, read_text
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
+from tfq_qcnn.io import PathLike, read_text
 
 Share = Annotated[float, Field(ge=0, lt=1)]
 

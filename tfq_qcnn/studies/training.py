@@ -12,7 +12,8 @@ from tqdm.keras import TqdmCallback
 from tfq_qcnn import analysis, plots
 from tfq_qcnn.circuits.preparation import is_circuit_list
 from tfq_qcnn.datasets import Examples
-from tfq_qcnn.files import PathLike, atomic, check_absent, write_table
+from tfq_qcnn.io import PathLike, atomic, check_absent
+from tfq_qcnn.io.tables import write_sheet
 from tfq_qcnn.layers import AmplitudeEncoding, AngleEncoding
 from tfq_qcnn.models import Classifier, qcnn_classifier
 from tfq_qcnn.studies.fitting import classifier_for, fit, scores
@@ -78,7 +79,7 @@ def train(problem: PathLike, out: PathLike, *, overwrite: bool = False) -> dict[
     for path in reports:
         path.unlink(missing_ok=True)
     for name, table in tables.items():
-        write_table(table, out / f"{name}.csv")
+        write_sheet(table, out / f"{name}.csv")
     for name, figure in figures.items():
         save_figure(figure, out / f"{name}.png")
         plt.close(figure)

@@ -1,13 +1,16 @@
-"""Reads the terms of a Hamiltonian, however they are written, as OpenFermion operators."""
+"""Reads the terms of a Hamiltonian, however they are written, as sums of Pauli strings."""
 
+import math
 import re
 from collections.abc import Sequence
 from typing import Any
 
 import cirq
+import numpy as np
 import openfermion
 
 from tfq_qcnn.checks import check_count
+from tfq_qcnn.physics.paulis import Pauli, PauliSum
 
 Term = (
     openfermion.QubitOperator | openfermion.FermionOperator | cirq.PauliSum | cirq.PauliString | str
@@ -16,6 +19,10 @@ Term = (
 _SUMMAND = re.compile(
     r"\s*(?P<sign>[+-]?)\s*(?P<number>(?:\d+\.?\d*|\.\d+)(?:E[+-]?\d+)?)?\s*\*?"
     r"(?:(?P<placed>(?:\s*[IXYZ]_?\d+\s*\*?)+)|(?P<pattern>(?:\s*[IXYZ]\s*\*?)+))\s*(?=[+-]|$)"
+)
+_FERMIONS = re.compile(
+    r"(?P<signs>[-+\s]*)(?P<number>\([\d.ej+-]+\)|(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?j?)?"
+    r"(?P<factors>(?:\s*\*?\s*\[(?:\s*\d+\b\^?)*\s*\])+)\s*(?=[+-]|$)"
 )
 
 
@@ -40,6 +47,8 @@ def pauli_term(
     -1.0 [Z1 X2 Z3]
     """
     check_count("n_qubits", n_qubits)
+    if periodic and bonds is not None:
+        raise ValueError("Expected either periodic or bonds. List the bond that closes the ring.")
     term = openfermion.QubitOperator()
     rest = text.upper().replace("\N{MINUS SIGN}", "-")
     while True:
@@ -56,7 +65,7 @@ def pauli_term(
             places = _places(len(letters), n_qubits, periodic, bonds)
         weight = float(summand["sign"] + (summand["number"] or "1"))
         for sites in places:
-            if len(set(sites) & set(range(n_qubits))) != len(letters) or len(sites) > len(letters):
+            if not len({s for s in sites if s in range(n_qubits)}) == len(sites) == len(letters):
                 raise ValueError(
                     f"Expected {len(letters)} different sites from 0 to {n_qubits - 1} for "
                     f"{''.join(letters)}, but got {list(sites)}."
@@ -71,12 +80,19 @@ def pauli_term(
 
 def read_term(text: str, n_qubits: int, **lattice: Any) -> Term:
     """`pauli_term`, or fermions if the text is like OpenFermion's `"[0^ 1] + 0.5 [1^ 0]"`."""
-    if "^" not in text:
+    if "[" not in text:
         return pauli_term(text, n_qubits, **lattice)
-    # OpenFermion itself would skip whatever follows the last bracket.
-    if not re.fullmatch(r"([^\[\]]*\[[\d^ ]*\])+\s*", text):
-        raise ValueError(f"Expected fermions such as '[0^ 1] + [1^ 0]', but got {text!r}.")
-    return openfermion.FermionOperator(text)
+    # OpenFermion's own reader adds brackets that stand side by side, and skips what it cannot read.
+    term, rest = openfermion.FermionOperator(), text.replace("\N{MINUS SIGN}", "-").rstrip()
+    while rest:
+        summand = _FERMIONS.match(rest)
+        if not summand:
+            raise ValueError(f"Expected fermions such as '[0^ 1] + [1^ 0]', but got {text!r}.")
+        weight = (-1) ** summand["signs"].count("-") * complex(summand["number"] or 1)
+        key = tuple((int(s), len(up)) for s, up in re.findall(r"(\d+)(\^?)", summand["factors"]))
+        term.terms[key] = term.terms.get(key, 0) + weight
+        rest = rest[summand.end() :]
+    return term
 
 
 def _places(
@@ -93,37 +109,59 @@ def _places(
     return [[(start + step) % n_qubits for step in range(length)] for start in starts]
 
 
-def qubit_operators(terms: Sequence[Term], n_qubits: int) -> list[openfermion.QubitOperator]:
-    """The terms on qubits 0 to `n_qubits - 1`. Fermions are mapped by Jordan-Wigner."""
+def pauli_sums(terms: Sequence[Term], n_qubits: int) -> list[PauliSum]:
+    """Hermitian terms on qubits 0 to `n_qubits - 1`. Fermions are mapped by Jordan-Wigner."""
     if isinstance(terms, Term) or not len(terms):
         raise ValueError("Expected a list of terms, one for each coupling, such as [term].")
     terms = [cirq.PauliSum.wrap(t) if isinstance(t, cirq.PauliString) else t for t in terms]
     sites = _sites({q for t in terms if isinstance(t, cirq.PauliSum) for q in t.qubits}, n_qubits)
-    operators = []
-    for index, given in enumerate(terms):
-        term = read_term(given, n_qubits) if isinstance(given, str) else given
-        if isinstance(term, openfermion.FermionOperator):
-            operator = openfermion.jordan_wigner(term)
-        elif isinstance(term, openfermion.QubitOperator):
-            operator = term
-        elif isinstance(term, cirq.PauliSum):
-            operator = openfermion.QubitOperator()
-            for string in term:
-                key = tuple(sorted((sites[qubit], str(pauli)) for qubit, pauli in string.items()))
-                operator.terms[key] = string.coefficient
-        else:
-            raise TypeError(
-                f"Expected term {index} to be an OpenFermion operator, a cirq.PauliSum or a Pauli "
-                f"pattern, but got {type(term).__name__}."
-            )
-        for site in (site for key in operator.terms for site, _ in key):
-            if not 0 <= site < n_qubits:
+    sums = []
+    for index, term in enumerate(terms):
+        weights: dict[Pauli, complex] = {}
+        for letters, weight in _strings(
+            read_term(term, n_qubits) if isinstance(term, str) else term, sites
+        ):
+            outside = [site for site, _ in letters if not 0 <= site < n_qubits]
+            if outside:
                 raise ValueError(
                     f"Expected terms on qubits 0 to {n_qubits - 1}, but term {index} acts on "
-                    f"qubit {site}. Raise n_qubits, or number the sites from 0."
+                    f"qubit {outside[0]}. Raise n_qubits, or number the sites from 0."
                 )
-        operators.append(operator)
-    return operators
+            masks = (
+                sum(1 << n_qubits - 1 - int(site) for site, letter in letters if letter in kinds)
+                for kinds in ("XY", "ZY")
+            )
+            string = Pauli(*masks)
+            weights[string] = weights.get(string, 0) + complex(weight)
+        values = np.array(list(weights.values()), complex)
+        if not math.isfinite(abs(values).sum()):
+            raise ValueError(f"Expected finite weights, but term {index} holds NaN or infinity.")
+        if abs(values.imag).sum() > 1e-12 * abs(values).sum():
+            raise ValueError(
+                f"Expected Hermitian terms, but term {index} is not Hermitian. "
+                "Add its Hermitian conjugate to it."
+            )
+        sums.append({string: weight.real for string, weight in weights.items() if weight.real})
+    return sums
+
+
+def _strings(term: Term, sites: dict[cirq.Qid, int]) -> list[tuple[Any, complex]]:
+    """Each string as `(site, letter)` pairs, with its weight."""
+    if isinstance(term, openfermion.QubitOperator):
+        return list(term.terms.items())
+    if isinstance(term, cirq.PauliSum):
+        return [([(sites[q], str(p)) for q, p in one.items()], one.coefficient) for one in term]
+    if isinstance(term, openfermion.FermionOperator):
+        # One at a time, since OpenFermion's sums drop weights below 1e-8.
+        return [
+            (letters, weight * factor)
+            for key, weight in term.terms.items()
+            for letters, factor in openfermion.jordan_wigner(type(term)(key)).terms.items()
+        ]
+    raise TypeError(
+        "Expected each term to be an OpenFermion operator, a cirq.PauliSum or a Pauli pattern, "
+        f"but got {type(term).__name__}."
+    )
 
 
 def _sites(qubits: set[cirq.Qid], n_qubits: int) -> dict[cirq.Qid, int]:

@@ -1,0 +1,43 @@
+"""Rows of classical features, from a CSV file."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tfq_qcnn.datasets.examples import Examples
+from tfq_qcnn.io import PathLike
+from tfq_qcnn.io.tables import read_sheet
+from tfq_qcnn.labels import class_names, label_indices
+
+
+def read_features(
+    path: PathLike,
+    label: str = "label",
+    *,
+    features: Sequence[str] | None = None,
+    ignore: Sequence[str] = (),
+) -> tuple[Examples, list[str]]:
+    """The labelled rows of a CSV table, and the names of the columns that are their features.
+
+    Args:
+        path: A CSV file with a header.
+        label: The column of class names.
+        features: The columns to learn from. By default, all other named ones.
+        ignore: Columns to leave out.
+    """
+    sheet = read_sheet(path)
+    left_out = set(map(sheet.column, (label, *ignore)))
+    columns = [name for name in sheet.cells if name not in left_out]
+    columns = columns if features is None else list(map(sheet.column, features))
+    if not columns or left_out.intersection(columns):
+        raise ValueError(f"Expected one or more feature columns in {path}, other than {left_out}.")
+    values, names = sheet.numbers(columns), sheet.names(label)
+    # In a table that is sorted by class, the row number gives the answer away.
+    counting = (np.diff(values, axis=0) == 1).all(axis=0)
+    if features is None and len(values) > 2 and counting.any():
+        raise ValueError(
+            f"The column {columns[counting.argmax()]!r} of {path} only counts the rows. "
+            "List it under ignore, or name the features."
+        )
+    classes = class_names(names)
+    return Examples(values, label_indices(names, classes, len(names)), classes), columns

@@ -1,0 +1,113 @@
+"""Options are declared once, as fields. Signatures, help, configs and problem files follow."""
+
+import functools
+import inspect
+import textwrap
+from collections.abc import Callable, Collection, Mapping
+from typing import Annotated, Any, Self, TypeVar
+
+import pydantic
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from tfq_qcnn.checks import suggestion
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def _no_truth_value(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("Input should be a number")
+    return value
+
+
+Whole = Annotated[int, BeforeValidator(_no_truth_value), Field(ge=0)]
+Count = Annotated[Whole, Field(ge=1)]
+Share = Annotated[float, Field(ge=0, lt=1)]
+
+
+def one_of(name: str, choices: Collection[str]) -> AfterValidator:
+    """Refuses a word that is not among `choices`, which may grow later."""
+
+    def check(value: Any) -> Any:
+        if isinstance(value, str) and value not in choices:
+            raise ValueError(f"Unknown {name} {value!r}. {suggestion(value, choices)}")
+        return value
+
+    return AfterValidator(check)
+
+
+class Options(pydantic.BaseModel):
+    """Frozen, checked fields. The docstring under each is its help."""
+
+    model_config = pydantic.ConfigDict(
+        frozen=True,
+        allow_inf_nan=False,
+        arbitrary_types_allowed=True,
+        use_attribute_docstrings=True,
+        defer_build=True,
+    )
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, values: Any) -> Any:
+        known = [field.alias or name for name, field in cls.model_fields.items()]
+        unknown = [key for key in values if key not in known] if isinstance(values, Mapping) else []
+        if unknown:
+            raise ValueError(f"Unknown key {unknown[0]!r}. {suggestion(unknown[0], known)}")
+        return values
+
+    @classmethod
+    def checked(cls, values: Mapping[str, Any], origin: Any = None) -> Self:
+        """`values` as options, or an error that names each faulty key, and their `origin`."""
+        try:
+            return cls.model_validate(values)
+        except pydantic.ValidationError as error:
+            faults: dict[str, str] = {}
+            for fault in error.errors():
+                # A union adds the names of its members to the place, which mean nothing to users.
+                keys = [str(k + 1 if isinstance(k, int) else k) for k in fault["loc"]]
+                place = ".".join(k for k in keys if "[" not in k and k not in _TYPE_NAMES)
+                where = ", at ".join(str(part) for part in (origin, place) if part)
+                reason = fault["msg"].removeprefix("Value error, ")
+                if not (isinstance(fault["input"], dict) or reason.endswith((".", "?"))):
+                    reason += f", but got {fault['input']!r}."
+                faults.setdefault(place, f"{where}: {reason}" if where else reason)
+            raise ValueError("\n".join(faults.values())) from None
+
+    @classmethod
+    def among(cls, values: "Mapping[str, Any] | Options") -> dict[str, Any]:
+        """Those of `values` that are options of this kind."""
+        return {name: value for name, value in dict(values).items() if name in cls.model_fields}
+
+
+_TYPE_NAMES = ("str", "int", "float", "callable")
+
+
+def takes(*kinds: type[Options]) -> Callable[[Function], Function]:
+    """Spells the fields of `kinds` out in a function's signature and help, as `**options`."""
+
+    def decorate(function: Function) -> Function:
+        signature = inspect.signature(function)
+        own = [p for p in signature.parameters.values() if p.name != "options"]
+        fields = {name: field for kind in kinds for name, field in kind.model_fields.items()}
+        spelt = [
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=field.default)
+            for name, field in fields.items()
+        ]
+        known = [parameter.name for parameter in own + spelt]
+
+        @functools.wraps(function)
+        def checked(*args: Any, **kwargs: Any) -> Any:
+            unknown = [name for name in kwargs if name not in known]
+            if unknown:
+                raise ValueError(f"Unknown option {unknown[0]!r}. {suggestion(unknown[0], known)}")
+            return function(*args, **kwargs)
+
+        lines = (f"{name}: {field.description}" for name, field in fields.items())
+        wrap = textwrap.TextWrapper(96, initial_indent=" " * 4, subsequent_indent=" " * 8).fill
+        text, mark, example = (inspect.getdoc(function) or "").partition("\n\n>>>")
+        checked.__doc__ = "\n".join([text, "\nOptions:", *map(wrap, lines)]) + mark + example
+        checked.__signature__ = signature.replace(parameters=own + spelt)  # type: ignore[attr-defined]
+        return checked  # type: ignore[return-value]
+
+    return decorate

@@ -1,0 +1,88 @@
+"""Pauli strings as pairs of bit masks, and the strings that commute with a Hamiltonian."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tfq_qcnn.checks import Array
+
+MAX_SYMMETRIES = 6
+NUDGE = 0.02
+"""Where to look for a degenerate point's neighbour, as a share of its largest coupling."""
+LETTERS = np.array(
+    [[[1, 0], [0, 1]], [[0, 1], [1, 0]], [[1, 0], [0, -1]], [[0, 1], [-1, 0]]], float
+)
+"""I, X, Z and iY, which are all real."""
+
+
+class Pauli(NamedTuple):
+    """A Hermitian Pauli string, by the big-endian masks of its X or Y and its Z or Y letters.
+
+    On three qubits, `X0 Y1` is `Pauli(x=0b110, z=0b010)`.
+    """
+
+    x: int
+    z: int
+
+    def commutes(self, other: "Pauli") -> bool:
+        return (self.x & other.z ^ self.z & other.x).bit_count() % 2 == 0
+
+    def times(self, other: "Pauli") -> "Pauli":
+        """The product, up to a phase."""
+        return Pauli(self.x ^ other.x, self.z ^ other.z)
+
+    def phases(self, basis: Array) -> Array:
+        """The factors in `P|b> = factor * |b ^ x>`. They are real unless Y occurs oddly often."""
+        unit = (1, 1j, -1, -1j)[(self.x & self.z).bit_count() % 4]
+        return unit * (1.0 - 2 * (np.bitwise_count(basis & self.z) & 1))
+
+    def letters(self, n_qubits: int) -> tuple[list[int], complex]:
+        """Each site's place in `LETTERS`, and the factor that makes their product this string."""
+        places = [(self.x >> b & 1) + 2 * (self.z >> b & 1) for b in reversed(range(n_qubits))]
+        return places, (1, -1j, -1, 1j)[places.count(3) % 4]
+
+
+PauliSum = dict[Pauli, float]
+IDENTITY = Pauli(0, 0)
+
+
+def weighted(terms: Sequence[PauliSum], couplings: Iterable[float]) -> PauliSum:
+    """The sum of the terms, each times its coupling."""
+    total: PauliSum = {}
+    for coupling, term in zip(couplings, terms):
+        for string, weight in term.items():
+            total[string] = total.get(string, 0) + coupling * weight
+    return {string: weight for string, weight in total.items() if weight}
+
+
+def nudged(couplings: Array) -> Array:
+    """The neighbours that degenerate points `(..., terms)` follow."""
+    return couplings + NUDGE * abs(couplings).max(axis=-1, keepdims=True)
+
+
+def commutant(strings: Iterable[Pauli], n_qubits: int) -> list[Pauli]:
+    """Independent strings whose products are all that commute with `strings`, Z-like first."""
+    bits = [1 << bit for bit in range(n_qubits)]
+    basis = [Pauli(0, bit) for bit in bits] + [Pauli(bit, 0) for bit in bits]
+    for string in sorted(strings):
+        basis = _commuting(basis, string)
+    return basis
+
+
+def symmetries(strings: Iterable[Pauli], n_qubits: int) -> list[Pauli]:
+    """Those of the commutant that also commute with each other, and so have common sectors."""
+    basis = commutant(strings, n_qubits)
+    found: list[Pauli] = []
+    while basis and len(found) < MAX_SYMMETRIES:
+        found.append(basis[0])
+        basis = _commuting(basis[1:], basis[0])
+    return found
+
+
+def _commuting(basis: list[Pauli], string: Pauli) -> list[Pauli]:
+    """Gives up one string that anticommutes with `string`, to mend all others that do."""
+    clash = next((one for one in basis if not one.commutes(string)), None)
+    if clash is None:
+        return basis
+    return [one if one.commutes(string) else one.times(clash) for one in basis if one != clash]
