@@ -1,5 +1,6 @@
 import io
 import json
+import shutil
 from pathlib import Path
 
 import cirq
@@ -12,6 +13,7 @@ from reference import needs_tfq, random_states
 
 import tfq_qcnn as qc
 from tfq_qcnn.cli import main
+from tfq_qcnn.physics import exact
 
 EXAMPLES = Path(__file__).parents[1] / "datasets"
 PROBLEM = """
@@ -110,7 +112,12 @@ def test_predict_from_couplings_states_and_counts(trained, tmp_path, capsys):
     ]
     (tmp_path / "counts.json").write_text(json.dumps(counts))
     np.testing.assert_allclose(
-        predicted("--counts", tmp_path / "counts.json")["p(free)"], found["p(free)"], atol=1e-4
+        predicted("--counts", tmp_path / "counts.json", "--qubit-order", "cirq")["p(free)"],
+        found["p(free)"],
+        atol=1e-4,
+    )
+    assert "qubit order" in refusal(
+        "predict", trained / "model.keras", "--counts", tmp_path / "counts.json"
     )
 
 
@@ -137,8 +144,10 @@ def test_exported_circuits_give_the_models_table(trained, tmp_path, kind, device
 
 
 def test_export_a_savedmodel(trained, tmp_path):
-    for _ in range(2):
-        run("export", trained / "model.keras", "--out", tmp_path / "served", "--overwrite")
+    run("export", trained / "model.keras", "--out", tmp_path / "served")
+    own = shutil.copy(trained / "model.keras", tmp_path / "served")
+    run("export", own, "--out", tmp_path / "served", "--overwrite")
+    assert Path(own).exists()
     served, states = (
         tf.saved_model.load(str(tmp_path / "served")),
         random_states(4, 2).astype(np.complex64),
@@ -215,3 +224,40 @@ def test_every_example_trains(name, accuracy, tmp_path):
         assert pd.read_csv(tmp_path / "boundaries.csv")["h"].tolist() == [
             pytest.approx(1, abs=0.15)
         ]
+
+
+def test_test_examples_are_scored_by_the_names_of_their_classes(trained, tmp_path):
+    train = qc.datasets.load(trained / "data.npz").train
+    for test, accuracy in (
+        (train[::-1].with_classes(train.classes[::-1]), 1),
+        (qc.datasets.from_states(train.states[:2], ["free"] * 2), 0),
+    ):
+        qc.datasets.Dataset(train, test).save(tmp_path / "data.npz", overwrite=True)
+        (tmp_path / "problem.toml").write_text(
+            '[data]\nsaved = "data.npz"\n[training]\nepochs = 40'
+        )
+        metrics = qc.studies.train(tmp_path / "problem.toml", tmp_path, overwrite=True)
+        assert metrics["test_accuracy"] == accuracy and (tmp_path / "data.npz").exists()
+
+
+def test_a_failed_run_keeps_the_old_result_and_the_next_reuses_its_ground_states(
+    trained, tmp_path, monkeypatch
+):
+    def files():
+        return {path.name: path.read_bytes() for path in (tmp_path / "out").glob("[!.]*")}
+
+    def full_disk(*_, **__):
+        raise OSError("No space left on device")
+
+    shutil.copytree(trained, tmp_path / "out")
+    (tmp_path / "new.toml").write_text(PROBLEM.replace("free", "other"))
+    before, arguments = (
+        files(),
+        ("train", tmp_path / "new.toml", "--out", tmp_path / "out", "--overwrite"),
+    )
+    with monkeypatch.context() as patch:
+        patch.setattr(pd.DataFrame, "to_csv", full_disk)
+        assert "No space" in refusal(*arguments) and files() == before
+    monkeypatch.setattr(exact, "solve", full_disk)
+    run(*arguments)
+    assert files().keys() == before.keys() and b"other" in files()["predictions.csv"]

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
 import tfq_qcnn as qc
 
@@ -50,3 +51,19 @@ def test_a_study_of_format_1_is_resumed_and_not_repeated(tmp_path):
     (row,) = qc.studies.study(tmp_path / "study.toml", tmp_path).to_dict("records")
     assert row["test_loss"] == pytest.approx(0.4699157, abs=1e-6)
     assert not (tmp_path / "data").exists()
+    assert qc.studies.load(tmp_path).to_dict("records") == [row]
+
+
+@pytest.mark.parametrize("keras", ["keras3", "tf-keras"])
+@pytest.mark.parametrize("name", ["table", "noisy", "spare", "hybrid"])
+def test_a_model_of_format_1_opens(name, keras):
+    # Only classifiers cross from one Keras to the other.
+    if name == "hybrid":
+        keras = "keras3" if hasattr(tf.keras, "ops") else "tf-keras"
+    model = qc.load_model(FORMAT_1 / "models" / f"{name}-{keras}.keras")
+    stored = np.load(FORMAT_1 / "models" / f"outputs-{keras}.npz")
+    np.testing.assert_allclose(
+        qc.rebuild(model, shots=None)(stored["inputs"]), stored[name], atol=1e-5
+    )
+    if name == "spare":
+        assert model.classes == ("x", "y", "z") and model.quantum.options.shots == 50

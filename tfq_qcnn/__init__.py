@@ -3,13 +3,22 @@
 Names are imported when first used, so that the physics and `--help` start without TensorFlow.
 """
 
-import sys
-from importlib import import_module
+from typing import Any
 
 import lazy_loader
+import wrapt
 
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
-if "tensorflow" in sys.modules:
-    # Registers our layers, so that Keras's own load_model knows them.
-    import_module("tfq_qcnn.models")
+
+def _introduce(keras: Any) -> None:
+    """Gives Keras's own `load_model` a stand-in for each class, which imports the real one."""
+    for name in __all__:
+        if name[0].isupper() and not keras.utils.get_registered_object(f"{__name__}>{name}"):
+            load = lambda config, name=name: __getattr__(name).from_config(config)  # noqa: E731
+            methods = {"from_config": staticmethod(load), "get_config": None}
+            keras.utils.register_keras_serializable(__name__)(type(name, (), methods))
+
+
+for _keras in ("keras", "tf_keras"):
+    wrapt.register_post_import_hook(_introduce, _keras)

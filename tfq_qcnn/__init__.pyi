@@ -6,12 +6,15 @@ from . import plots as plots
 from . import studies as studies
 from .analysis import boundaries as boundaries
 from .analysis import channels as channels
+from .engines import Engine as Engine
 from .engines.tfq import circuit_tensor as circuit_tensor
 from .layers import AmplitudeEncoding as AmplitudeEncoding
 from .layers import AngleEncoding as AngleEncoding
 from .layers import ChannelAttention as ChannelAttention
 from .layers import ChannelPQC as ChannelPQC
 from .layers import DenseHead as DenseHead
+from .layers import Encoding as Encoding
+from .layers import Head as Head
 from .layers import PlainHead as PlainHead
 from .layers import TemperatureHead as TemperatureHead
 from .models import Classifier as Classifier

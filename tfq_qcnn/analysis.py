@@ -8,9 +8,10 @@ import pandas as pd
 import scipy.spatial
 from numpy.typing import NDArray
 
-from tfq_qcnn.checks import shape_error
+from tfq_qcnn.checks import refuse_rows, shape_error
 from tfq_qcnn.circuits.readout import EMPTY
 from tfq_qcnn.datasets import Examples
+from tfq_qcnn.datasets.labels import are_named, numbers
 
 Array = NDArray[Any]
 
@@ -102,9 +103,11 @@ def predictions(model: Any, examples: Examples) -> tuple[Array, tuple[str, ...]]
         raise shape_error(
             "probabilities", f"({len(examples)}, classes)", values.shape, "Pass one row an example."
         )
-    numbers = tuple(map(str, range(values.shape[1])))
-    own = getattr(model, "classes", numbers)
-    names = (own if own != numbers else examples.classes or numbers)[: values.shape[1]]
+    refuse_rows(~np.isfinite(values).all(axis=1), "Example {} has no class, but NaN.")
+    own = getattr(model, "classes", ())
+    names = (own if are_named(own) else examples.classes or numbers(values.shape[1]))[
+        : values.shape[1]
+    ]
     # The paper's recipe has a spare fourth outcome, which is no class.
     return values[:, : len(names)], names
 

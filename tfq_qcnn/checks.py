@@ -6,7 +6,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 Array = NDArray[Any]
 
@@ -61,50 +61,3 @@ def refuse_rows(bad: Array, message: str) -> None:
     """Raises `message`, with the first row that is `bad` in place of its `{}`, if one is."""
     if bad.any():
         raise ValueError(message.replace("{}", str(np.argmax(bad)), 1))
-
-
-def check_state_shape(shape: Sequence[int | None], n_qubits: int) -> None:
-    """Refuses any shape but `(batch, 2**n_qubits)`."""
-    if len(shape) != 2 or shape[1] not in (None, 2**n_qubits):
-        expected = f"(batch, {2**n_qubits}) for {n_qubits} qubits"
-        raise shape_error("states", expected, shape, "Pass one state a row.")
-
-
-def check_states(states: ArrayLike, n_qubits: int | None = None) -> NDArray[Any]:
-    """Returns `states`, of shape `(batch, 2**n_qubits)`, unless one is zero or not finite."""
-    array = np.asarray(states)
-    if array.dtype.kind not in "biufc":
-        raise ValueError(f"Expected real or complex amplitudes, but got {array.dtype} values.")
-    if n_qubits is None:
-        width = array.shape[-1] if array.ndim else 0
-        n_qubits = max(1, (width - 1).bit_length())
-    check_state_shape(array.shape, n_qubits)
-    # One product clears all rows of ordinary size, which is several times faster than two scans.
-    with np.errstate(all="ignore"):
-        norms = np.vecdot(array, array).real
-    for row in np.flatnonzero(~((norms > 0) & np.isfinite(norms))):
-        if not np.isfinite(array[row]).all():
-            raise ValueError(
-                f"Expected finite amplitudes, but state {row} holds NaN or infinity. "
-                "Mend or remove that row."
-            )
-        if not array[row].any():
-            raise ValueError(
-                f"Expected states that can be normalised, but state {row} is all zero. "
-                "Mend or remove that row."
-            )
-    return array
-
-
-def check_features(features: ArrayLike, n_features: int | None) -> NDArray[Any]:
-    """Returns `features`, of shape `(batch, n_features)`, if all are finite and real."""
-    array = np.asarray(features)
-    if array.ndim != 2 or array.shape[1] != n_features:
-        raise shape_error(
-            "features", f"(batch, {n_features})", array.shape, "Pass one example a row."
-        )
-    if array.dtype.kind not in "biuf":
-        raise ValueError(f"Expected real features, but got {array.dtype} values.")
-    for row in np.flatnonzero(~np.isfinite(array).all(axis=1)):
-        raise ValueError(f"Expected finite features, but row {row} holds NaN or infinity.")
-    return array

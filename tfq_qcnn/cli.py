@@ -89,7 +89,11 @@ def _parser() -> argparse.ArgumentParser:
     add = command(_predict, "classify states, couplings, a table or measured counts")
     add("model", type=Path, help="a .keras file")
     add("--states", type=Path, help="an .npy or .npz file of state vectors")
-    add("--qubit-order", choices=["cirq", "qiskit"], help="the order of their amplitudes")
+    add(
+        "--qubit-order",
+        choices=["cirq", "qiskit"],
+        help="the order of their amplitudes, or of the bits of counts",
+    )
     add("--couplings", type=Path, help="a CSV file with a column for each coupling")
     add("--table", type=Path, help="a CSV file with the columns that the model learnt from")
     add("--counts", type=Path, help="a CSV or JSON file of measured counts")

@@ -4,10 +4,13 @@ import importlib
 import importlib.util
 import platform
 from types import ModuleType
+from typing import Any
+
+import cirq
 
 _WHEELS = {
-    "tensorflow_quantum": "only for Linux on x86-64 with Python 3.10 to 3.12",
-    "qsimcirq": "for Python 3.10 to 3.13, but not for Linux or Windows on Arm",
+    "tensorflow_quantum": "only for Linux on x86-64 with Python up to 3.12",
+    "qsimcirq": "for Python up to 3.13, but not for Linux or Windows on Arm",
 }
 
 
@@ -26,3 +29,10 @@ def require(name: str) -> ModuleType:
             "simulators as a backend, work everywhere."
         )
     return importlib.import_module(name)
+
+
+def noisy_simulator(seed: int | None) -> Any:
+    """qsim where it is installed, and Cirq's slower simulator elsewhere."""
+    if available("qsimcirq"):
+        return require("qsimcirq").QSimSimulator(seed=seed)
+    return cirq.DensityMatrixSimulator(seed=seed)

@@ -4,7 +4,8 @@ import functools
 import inspect
 import textwrap
 from collections.abc import Callable, Collection, Mapping
-from typing import Annotated, Any, Self, TypeVar
+from types import NoneType
+from typing import Annotated, Any, Self, TypeVar, get_args
 
 import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field
@@ -54,7 +55,15 @@ class Options(pydantic.BaseModel):
         unknown = [key for key in values if key not in known] if isinstance(values, Mapping) else []
         if unknown:
             raise ValueError(f"Unknown key {unknown[0]!r}. {suggestion(unknown[0], known)}")
-        return values
+        if not isinstance(values, Mapping):
+            return values
+        # TOML has no null, so false stands for it.
+        fields = cls.model_fields
+        optional = [key for key in fields if NoneType in get_args(fields[key].annotation)]
+        return {
+            key: None if value is False and key in optional else value
+            for key, value in values.items()
+        }
 
     @classmethod
     def checked(cls, values: Mapping[str, Any], origin: Any = None) -> Self:
@@ -84,10 +93,11 @@ _TYPE_NAMES = ("str", "int", "float", "callable")
 
 
 def takes(*kinds: type[Options]) -> Callable[[Function], Function]:
-    """Spells the fields of `kinds` out in a function's signature and help, as `**options`."""
+    """Spells the fields of `kinds` out in the signature and help of what takes `**options`."""
 
     def decorate(function: Function) -> Function:
-        signature = inspect.signature(function)
+        called: Any = function.__init__ if isinstance(function, type) else function  # type: ignore[misc]
+        signature = inspect.signature(called)
         own = [p for p in signature.parameters.values() if p.name != "options"]
         fields = {name: field for kind in kinds for name, field in kind.model_fields.items()}
         spelt = [
@@ -96,18 +106,21 @@ def takes(*kinds: type[Options]) -> Callable[[Function], Function]:
         ]
         known = [parameter.name for parameter in own + spelt]
 
-        @functools.wraps(function)
+        @functools.wraps(called)
         def checked(*args: Any, **kwargs: Any) -> Any:
             unknown = [name for name in kwargs if name not in known]
             if unknown:
                 raise ValueError(f"Unknown option {unknown[0]!r}. {suggestion(unknown[0], known)}")
-            return function(*args, **kwargs)
+            return called(*args, **kwargs)
 
         lines = (f"{name}: {field.description}" for name, field in fields.items())
         wrap = textwrap.TextWrapper(96, initial_indent=" " * 4, subsequent_indent=" " * 8).fill
         text, mark, example = (inspect.getdoc(function) or "").partition("\n\n>>>")
-        checked.__doc__ = "\n".join([text, "\nOptions:", *map(wrap, lines)]) + mark + example
+        result: Any = function if isinstance(function, type) else checked
+        result.__doc__ = "\n".join([text, "\nOptions:", *map(wrap, lines)]) + mark + example
         checked.__signature__ = signature.replace(parameters=own + spelt)  # type: ignore[attr-defined]
-        return checked  # type: ignore[return-value]
+        if result is not checked:
+            result.__init__ = checked
+        return result
 
     return decorate

@@ -1,3 +1,5 @@
+import copy
+
 import cirq
 import numpy as np
 import pytest
@@ -187,3 +189,15 @@ def test_doubtful_tables_are_refused_with_the_cause(content, message, tmp_path):
 def test_class_names_keep_their_letters(name, encoding, tmp_path):
     (tmp_path / "table.csv").write_text(f"x,label\n0.5,{name}\n0.7,Gas\n", encoding)
     assert qc.datasets.read_features(tmp_path / "table.csv")[0].classes == ("Gas", name)
+
+
+def test_labels_keep_their_names_and_an_unknown_one_costs_no_other(tmp_path):
+    plane = datasets.sweep("annni", 3, {"J": 1, "kappa": [-0.1, 0.1], "h": [0.1, 2]})
+    assert plane.labels.names.tolist() == ["", "", "ferromagnetic", "paramagnetic"]
+    named = datasets.from_states(plane.states[:2], ["paramagnetic", "other"])
+    datasets.Dataset(plane, named).save(tmp_path / "data.npz")
+    test = datasets.load(tmp_path / "data.npz").test
+    assert test.labels.tolist() == [1, 3] and test.classes[3] == "other"
+    assert (named + plane).labels.names.tolist() == [*named.labels.names, *plane.labels.names]
+    assert copy.deepcopy(test.labels[::-1]).names.tolist() == ["other", "paramagnetic"]
+    assert type(test.labels + 1) is np.ndarray

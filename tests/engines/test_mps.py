@@ -1,3 +1,5 @@
+import functools
+
 import cirq
 import numpy as np
 import pytest
@@ -6,8 +8,8 @@ import tensorflow as tf
 from reference import assert_agrees_with_cirq, random_layer
 
 import tfq_qcnn as qc
-from tfq_qcnn.engines import mps
-from tfq_qcnn.mps import from_quimb
+from tfq_qcnn.engines import networks as mps
+from tfq_qcnn.states import as_batch
 
 
 def random_mps(n_qubits, count, dtype="complex128", bond=4):
@@ -16,7 +18,7 @@ def random_mps(n_qubits, count, dtype="complex128", bond=4):
         qtn.MPS_rand_state(n_qubits, bond - seed % 2, dtype=dtype, seed=seed)
         for seed in range(count)
     ]
-    return from_quimb(states), np.array([state.to_dense().ravel() for state in states])
+    return as_batch(states)[1], np.array([state.to_dense().ravel() for state in states])
 
 
 @pytest.fixture
@@ -141,3 +143,21 @@ def test_bad_matrix_product_states():
     with pytest.raises(ValueError, match="state 1"):
         layer(padded)
     assert np.isnan(tf.function(layer)(padded)[1]).all()
+
+
+@pytest.mark.parametrize("decay", [0.1, 1])
+def test_states_too_wide_to_contract_are_narrowed_if_that_keeps_the_tolerance(decay, monkeypatch):
+    layer = qc.ChannelPQC(*qc.circuits.qcnn(8, depth=1), seed=0, tolerance=1e-3)
+    padded = (
+        np.random.default_rng(0).normal(size=(2, 8, 8, 2, 8, 2)) @ [1, 1j] * decay ** np.arange(8)
+    )
+    vectors = functools.reduce(
+        lambda a, b: np.einsum("b...l,blpr->b...pr", a, b), padded.swapaxes(0, 1)
+    )
+    expected = layer(vectors[:, 0, ..., 0].reshape(2, -1))
+    monkeypatch.setattr(mps, "NARROW_BOND", 6)
+    monkeypatch.setattr(
+        mps, "MOST_MULTIPLICATIONS", layer.engine("mps")._network.order(6).multiplications
+    )
+    np.testing.assert_allclose(layer(padded), expected, atol=1e-3)
+    assert 0 < layer.truncation_errors(padded).max() < 1e-3

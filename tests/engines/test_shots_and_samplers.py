@@ -136,7 +136,7 @@ def test_fit_on_a_sampler_states_its_cost_and_batches_its_circuits(caplog, tmp_p
     assert len(sampler.batches) == 6 and losses[-1] < losses[0]
 
     model.save(tmp_path / "model.keras")
-    assert qc.load_model(tmp_path / "model.keras").quantum.experiment.backend == "auto"
+    assert qc.load_model(tmp_path / "model.keras").quantum.options.backend == "auto"
     with pytest.raises(ValueError, match="cannot hold a sampler"):
         model.export(str(tmp_path / "served"))
 
@@ -158,3 +158,27 @@ def test_a_sampler_takes_tfq_tensors():
     np.testing.assert_allclose(
         layer(qc.circuit_tensor(STATES)), cirq_table(layer, STATES), atol=0.01
     )
+
+
+@pytest.mark.parametrize(
+    "options", [{"noise": cirq.bit_flip(0)}, {"backend": cirq.Simulator(seed=0), "shots": 10}]
+)
+def test_gradients_reach_the_layers_before_the_circuit(options):
+    def slope(**options):
+        states = tf.constant(STATES)
+        with tf.GradientTape() as tape:
+            tape.watch(states)
+            first = qc.ChannelPQC(*NETWORK, seed=0, **options)(states)[:, 0, 0]
+        return tape.gradient(first, states).numpy()
+
+    np.testing.assert_allclose(slope(**options), slope(), atol=1e-5)
+
+
+def test_a_sampler_refuses_second_derivatives():
+    layer = qc.ChannelPQC(*NETWORK, backend=cirq.Simulator(), shots=10)
+    with tf.GradientTape() as outer:
+        with tf.GradientTape() as inner:
+            loss = layer(STATES)[0, 0, 0] ** 2
+        slope = inner.gradient(loss, layer.trainable_weights)
+    with pytest.raises(ValueError, match="no second derivative"):
+        outer.gradient(slope, layer.trainable_weights)

@@ -103,3 +103,13 @@ def test_a_missing_tfq_is_explained(monkeypatch):
     with pytest.raises(ImportError, match="wheels only for Linux on x86-64"):
         qc.qcnn_classifier(4, backend="tfq")
     assert qc.qcnn_classifier(4)(random_states(4, 1)).shape == (1, 2)
+
+
+@needs_tfq
+def test_a_circuit_on_some_of_the_named_qubits_keeps_its_places():
+    qubits = cirq.NamedQubit.range(4, prefix="q")
+    model = qc.qcnn_classifier(qubits=qubits, inputs="circuits", seed=0)
+    tensor = qc.circuit_tensor([cirq.Circuit(cirq.X(qubits[3]))])
+    np.testing.assert_allclose(
+        model.tables(tensor), cirq_table(model.quantum, np.eye(16)[1:2]), atol=1e-5
+    )

@@ -133,3 +133,14 @@ def test_tf32_hardware_computes_in_double_precision(monkeypatch):
     products = {op.outputs[0].dtype for op in graph.get_operations() if "MatMul" in op.type}
     assert products == {tf.float64, tf.complex128}
     assert_agrees_with_cirq(layer, random_states(4, 2))
+
+
+@pytest.mark.parametrize("real", [True, False])
+def test_the_gradient_of_five_qubit_blocks(real, monkeypatch):
+    monkeypatch.setattr(vectors, "SMALL_BYTES", 0)
+    layer, states = random_layer(8, 40, 3, dtype="float64"), random_states(8, 2, real=real)
+    graph = tf.function(layer).get_concrete_function(tf.constant(states)).graph
+    assert any(
+        op.outputs[0].shape[-1] == 64 for op in graph.get_operations() if "MatMul" in op.type
+    )
+    assert_agrees_with_cirq(layer, states, atol=1e-12, slope_atol=1e-7)

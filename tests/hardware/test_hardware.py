@@ -4,6 +4,8 @@ import cirq
 import cirq_google
 import numpy as np
 import pytest
+from qiskit import qasm2
+from qiskit.primitives import StatevectorSampler
 from reference import random_layer, random_states
 
 import tfq_qcnn as qc
@@ -125,8 +127,74 @@ def test_files_of_counts(tmp_path):
     (tmp_path / "c.csv").write_text("Input;bits;count\nb;1;5\nb;10;2\na;11;1\nb;01;1\n")
     (tmp_path / "c.json").write_text(json.dumps([{"01": 6, "10": 2}, {"11": 1}]))
     for name, inputs in (("c.csv", ["b", "a"]), ("c.json", ["0", "1"])):
-        found, counts = hardware.read_counts(tmp_path / name, model)
+        found, counts = hardware.read_counts(tmp_path / name, model, qubit_order="cirq")
         assert found == inputs and counts.tolist() == [[[0, 6], [2, 0]], [[0, 0], [0, 1]]]
     (tmp_path / "c.json").write_text('[{"011": 6}]')
     with pytest.raises(ValueError, match="Expected 2 bits"):
-        hardware.read_counts(tmp_path / "c.json", model)
+        hardware.read_counts(tmp_path / "c.json", model, qubit_order="cirq")
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ("a;00;10\na;10;60", "Expected 3 bits"),
+        ("a;000;1.000\na;001;24", "thousands"),
+        ("a;000;1.5", "whole"),
+    ],
+)
+def test_doubtful_counts_are_refused(rows, message, tmp_path):
+    (tmp_path / "c.csv").write_text(f"input;bits;count\n{rows}\n")
+    with pytest.raises(ValueError, match=message):
+        hardware.read_counts(tmp_path / "c.csv", qc.qcnn_classifier(4, 3), qubit_order="cirq")
+
+
+@pytest.mark.parametrize("processor", [None, "weber"])
+def test_the_round_trip_through_qiskit(processor, tmp_path):
+    model = qc.qcnn_classifier(4, 3, seed=1)
+    model.save(tmp_path / "model.keras")
+    qc.studies.export(
+        tmp_path / "model.keras", tmp_path / "c.qasm", format="qasm", processor=processor
+    )
+    (result,) = (
+        StatevectorSampler(seed=0).run([qasm2.load(tmp_path / "c.qasm")], shots=20_000).result()
+    )
+    (tmp_path / "c.json").write_text(json.dumps(result.data.m_table.get_counts()))
+    _, counts = hardware.read_counts(tmp_path / "c.json", model, qubit_order="qiskit")
+    np.testing.assert_allclose(counts / 20_000, model.tables(np.eye(16)[:1]), atol=0.015)
+
+
+class Unreliable(cirq.Sampler):
+    """Returns seven shots, whatever is asked for, and fails in the jobs that it is told to."""
+
+    def __init__(self, *failing):
+        self.failing, self.jobs = failing, 0
+
+    def run_sweep(self, program, params, repetitions=1):
+        self.jobs += 1
+        if self.jobs in self.failing:
+            raise RuntimeError("The job was lost.")
+        return cirq.Simulator(seed=0).run_sweep(program, params, 7)
+
+
+def test_counts_are_those_that_came_back_and_a_failed_job_costs_only_its_input():
+    model, states, engine = qc.qcnn_classifier(2, depth=1, seed=0), np.eye(4)[:3], Unreliable(2)
+    device = hardware.Processor("weber").device
+    for sampler in (hardware.Processor(device, sampler=engine), Unreliable(2, 4)):
+        with pytest.warns(RuntimeWarning, match="failed: The job was lost") as said:
+            counts = hardware.measure(model, states, sampler, shots=1000)
+        totals = counts.sum(axis=(1, 2))
+        assert sorted(totals) == [0, 7, 7] and f"input {totals.argmin()}" in str(said[0].message)
+    assert engine.jobs == 3
+    assert np.isnan(hardware.predict_from_counts(model, counts)[:, 0]).tolist() == list(totals == 0)
+    with pytest.raises(Exception, match="Expected 1000 shots from the sampler, but got 7"):
+        qc.rebuild(model, backend=Unreliable(), shots=1000).tables(states)
+
+
+def test_a_devices_noise_model_keeps_its_readout_error():
+    processor = hardware.Processor("rainbow")
+    qubit = min(processor.device.metadata.qubit_set)
+    circuit = cirq.Circuit(cirq.X(qubit))
+    whole = (circuit + cirq.measure(qubit, key="m")).with_noise(processor.noise)
+    expected = cirq.DensityMatrixSimulator(seed=0).run(whole, repetitions=20_000).data["m"].mean()
+    table = qc.ChannelPQC(circuit, [], [qubit], noise=processor.noise)(np.eye(2)[:1])
+    assert expected < 0.98 and table.numpy()[0, 0, 1] == pytest.approx(expected, abs=0.008)

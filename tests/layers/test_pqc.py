@@ -125,6 +125,8 @@ def test_a_bad_state_is_an_error_outside_a_graph_and_nan_inside(bad):
         ((BELL, [A], [B]), {"shots": 0}, "shots"),
         ((BELL, [A], [B]), {"backend": cirq.Simulator()}, "shots="),
         ((BELL, [A], [B]), {"backend": "tensorflow", "noise": cirq.depolarize(0.1)}, "noise"),
+        ((BELL, [A], [B]), {"noise": BELL}, "Cirq channel"),
+        ((BELL, [A], [B]), {"shot": 3}, "Did you mean 'shots'"),
         ((BELL, [A], [B]), {"readout_error": 2}, "probabilities"),
         ((BELL + cirq.measure(A), [A], [B]), {}, "itself measures"),
         ((BELL + cirq.depolarize(0.1)(A), [A], [B]), {}, "noise channels"),
@@ -201,3 +203,13 @@ def test_gradients_pass_through_a_users_own_loop():
         losses = [table[:, 0, 0] for table in (looped(), layer(states))]
     first, second = (tape.gradient(loss, layer.trainable_weights)[0] for loss in losses)
     np.testing.assert_allclose(first, second, atol=1e-6)
+
+
+@pytest.mark.parametrize("first", [(), ("float32",), ("complex64",)])
+def test_a_sequential_model_keeps_the_imaginary_part(first):
+    layer, states = random_layer(4, 20, 0), random_states(4, 3).astype(np.complex64)
+    model = tf.keras.Sequential([*(tf.keras.Input((16,), dtype=dtype) for dtype in first), layer])
+    expected = cirq_table(layer, states)
+    np.testing.assert_allclose(model.predict(states, verbose=0), expected, atol=1e-5)
+    if first != ("float32",):
+        np.testing.assert_allclose(model(states), expected, atol=1e-5)

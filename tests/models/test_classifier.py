@@ -1,3 +1,5 @@
+import inspect
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -114,6 +116,11 @@ def test_bad_data_is_refused_before_training(states, labels, message):
         ({"n_qubits": 4, "head": "atention"}, "Did you mean 'attention'"),
         ({"n_qubits": 4, "shot": 5}, "Did you mean 'shots'"),
         ({"n_qubits": 5, "circuit": qc.circuits.qcnn(4)}, "on 5 qubits"),
+        ({"circuit": qc.circuits.qcnn(4), "n_attention": 2}, "no n_attention="),
+        ({"circuit": qc.circuits.qcnn(4), "target_qubits": []}, "no target_qubits="),
+        ({"n_qubits": 4, "n_features": 3}, "no n_features="),
+        ({"n_qubits": 4, "encoding": "angle", "n_features": 3, "inputs": "mps"}, "no encoding="),
+        ({"n_qubits": 64, "inputs": "mps", "n_attention": 30, "depth": 1}, "fewer attention"),
     ],
 )
 def test_bad_options(options, message):
@@ -173,3 +180,75 @@ def test_a_confident_mistake_still_has_a_gradient(head):
     model.compile(tf.keras.optimizers.Adam(0.03), "sparse_categorical_crossentropy")
     losses = model.fit(np.eye(8), wrong, epochs=10, verbose=0).history["loss"]
     assert losses[0] > 30 and losses[-1] < losses[0] / 2
+
+
+def test_help_shows_every_option():
+    for name in ("depth", "shots", "tolerance", "head", "dtype"):
+        assert name in inspect.signature(qc.qcnn_classifier).parameters
+        assert f"    {name}: " in qc.qcnn_classifier.__doc__
+    assert "tolerance" in inspect.signature(qc.ChannelPQC.__init__).parameters
+
+
+@pytest.mark.parametrize("classes", [2, ["free", "ordered"]])
+def test_labels_keep_their_names_between_sets_and_a_model(classes):
+    def region(fields, label):
+        return qc.datasets.sweep(
+            qc.physics.Family({"J": "-ZZ", "h": "-X"}), 3, {"J": 1, "h": fields}, label=label
+        )
+
+    train = region([0.1, 0.3], "ordered") + region([2, 3], "free")
+    model = qc.qcnn_classifier(3, classes, seed=0)
+    model.compile(
+        tf.keras.optimizers.Adam(0.05), "sparse_categorical_crossentropy", metrics=["accuracy"]
+    )
+    model.fit(train.states, train.labels, epochs=30, verbose=0)
+    right = region([2.5], "free") + region([0.2], "ordered") + region([1], None)
+    assert model.evaluate(right.states, right.labels, verbose=0)[1] == 1
+    assert model.evaluate(right.states[1:2], right.labels[:1], verbose=0)[1] == 0
+    assert model.predict_classes(right.states[:2]).tolist() == ["free", "ordered"]
+    with pytest.raises(ValueError, match="got 'other'"):
+        model.evaluate(right.states[:1], region([1], "other").labels)
+
+
+def test_class_weights_by_name_and_a_loss_of_any_name():
+    expected = losses(compiled(), STATES, LABELS, sample_weight=np.where(LABELS == 1, 5.0, 1.0))
+    np.testing.assert_allclose(
+        losses(compiled(), STATES, LABELS, class_weight={"down": 5}), expected, 1e-5
+    )
+
+    def categorical_of_my_own(labels, probabilities):
+        return tf.keras.losses.sparse_categorical_crossentropy(labels, probabilities)
+
+    renamed = tf.keras.losses.CategoricalCrossentropy(name="sparse")
+    for loss in (categorical_of_my_own, renamed):
+        np.testing.assert_allclose(
+            losses(compiled(loss), STATES, LABELS), losses(compiled(), STATES, LABELS), 1e-4
+        )
+
+
+def test_a_spare_outcome_and_nan_are_no_class():
+    model = qc.qcnn_classifier(4, NAMES, head="dense", spare_outcomes=True, initial_scale=1, seed=0)
+    model.head.bias.assign([0, 0, 20, 40])
+    assert model.output_shape == (None, 4) and set(model.predict_classes(STATES)) == {"strange"}
+    model.head.bias.assign([np.nan] * 4)
+    with pytest.raises(ValueError, match="NaN"):
+        model.predict_classes(STATES)
+
+
+def test_a_row_without_a_state_is_refused_before_it_spoils_the_weights():
+    model, rows = compiled(encoding="amplitude", n_features=3), np.diag([1.0, 0, 1])
+    for call in (lambda: model.predict(rows), lambda: model.fit(rows, [0, 1, 2])):
+        with pytest.raises(ValueError, match="row 1 is all zero"):
+            call()
+    with pytest.raises(tf.errors.InvalidArgumentError, match="all zero"):
+        model.fit(**qc.batches(rows, np.arange(3)), verbose=0)
+    assert np.isfinite(model.get_weights()[0]).all()
+
+
+@pytest.mark.parametrize("initializer", ["zeros", lambda shape, dtype: tf.ones(shape, dtype)])
+def test_a_clone_starts_as_its_original_did(initializer):
+    model = qc.qcnn_classifier(4, NAMES, head="dense", initial_scale=7, initializer=initializer)
+    for clone in (tf.keras.models.clone_model(model), type(model).from_config(model.get_config())):
+        assert clone.classes == tuple(NAMES)
+        for one, other in zip(clone.get_weights(), model.get_weights(), strict=True):
+            np.testing.assert_array_equal(one, other)

@@ -89,8 +89,16 @@ def test_tfq_models_save_and_export(options, tmp_path):
     model.save(tmp_path / "model.keras")
     model.export(str(tmp_path / "served"))
     np.testing.assert_allclose(qc.load_model(tmp_path / "model.keras")(inputs), expected, atol=1e-5)
-    served = tf.saved_model.load(str(tmp_path / "served"))
-    np.testing.assert_allclose(served.serve(inputs), expected, atol=1e-5)
+    tf.io.write_file(str(tmp_path / "inputs"), tf.io.serialize_tensor(inputs))
+    code = f"""
+import tensorflow as tf, tfq_qcnn as qc
+inputs = tf.io.parse_tensor(tf.io.read_file('inputs'), tf.{inputs.dtype.name})
+served = {"qc.load_model" if "inputs" in options else "tf.saved_model.load"}('served')
+print(*served.serve(inputs).numpy().ravel())
+"""
+    np.testing.assert_allclose(
+        np.float32(python(code, tmp_path).split()), np.ravel(expected), atol=1e-5
+    )
 
 
 def test_unreadable_and_future_files(tmp_path):
@@ -103,6 +111,16 @@ def test_unreadable_and_future_files(tmp_path):
         zipfile.ZipFile(tmp_path / "later.keras", "w") as new,
     ):
         for name in old.namelist():
-            new.writestr(name, old.read(name).replace(b'"format": 1', b'"format": 99'))
+            new.writestr(name, old.read(name).replace(b'"format": 2', b'"format": 99'))
     with pytest.raises(ValueError, match="Upgrade tfq-qcnn"):
         qc.load_model(tmp_path / "later.keras")
+
+
+def test_a_served_table_is_centred_before_it_is_rounded(tmp_path):
+    rows = 5e9 + np.arange(6.0).reshape(3, 2)
+    encoding = qc.AngleEncoding(2, center=5e9)
+    model = qc.qcnn_classifier(2, encoding=encoding, n_features=2, seed=0)
+    model.export(str(tmp_path))
+    expected = qc.qcnn_classifier(2, encoding="angle", n_features=2, seed=0)(rows - 5e9)
+    served = tf.saved_model.load(str(tmp_path))
+    np.testing.assert_allclose(served.serve(rows), expected, atol=1e-5)

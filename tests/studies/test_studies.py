@@ -11,6 +11,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 import tfq_qcnn as qc
+from tfq_qcnn.io import files
 
 GRID = {"n_qubits": 4, "epochs": 5, "head": ["plain", "attention"], "seed": [0, 1, 2]}
 STUDY = "".join(f"{key} = {value!r}\n" for key, value in GRID.items())
@@ -22,7 +23,7 @@ def stored(out):
 
 def test_a_summary_has_means_and_t_intervals():
     runs = pd.DataFrame(
-        [{**qc.studies.Run(seed=s).model_dump(), "test_loss": x} for s, x in enumerate([1, 2, 3])]
+        {"head": "plain", "n_attention": 0, "seed": [0, 1, 2], "test_loss": [1, 2, 3]}
     )
     (row,) = qc.studies.summary(runs).to_dict("records")
     assert (row["seeds"], row["test_loss"]) == (3, 2) and row["test_loss ±"] == pytest.approx(
@@ -82,7 +83,7 @@ def test_a_killed_study_resumes_and_a_cluster_gives_the_same_results(tmp_path):
         remote = qc.studies.study(GRID, "remote", scheduler=cluster.scheduler_address)
         killer.join()
         done = {key.split("-")[0] for key, *_ in cluster.scheduler.transition_log}
-    assert {"perform", "_exactly"} <= done and not list((tmp_path / "elsewhere").iterdir())
+    assert {"perform", "solve"} <= done and not list((tmp_path / "elsewhere").iterdir())
     pd.testing.assert_frame_equal(
         remote.drop(columns="seconds"), local.drop(columns="seconds"), atol=1e-5
     )
@@ -102,6 +103,10 @@ def test_one_failure_spares_the_rest_and_changed_settings_run_anew(tmp_path):
         qc.studies.study(grid, tmp_path)
     results = pd.read_csv(tmp_path / "results.csv")
     assert len(results) == results["train_loss"].nunique() == len(stored(tmp_path)) == 4
+    page = (tmp_path / "report.html").read_bytes()
+    with pytest.raises(RuntimeError, match="1 of 1 runs failed"):
+        qc.studies.study({"n_qubits": 4, "n_attention": 3}, tmp_path, overwrite=True)
+    assert (tmp_path / "report.html").read_bytes() == page
 
 
 @pytest.mark.slow
@@ -125,3 +130,44 @@ def test_reproduce_writes_results_models_and_one_report(tmp_path):
     )
     page = (tmp_path / "report.html").read_text("utf-8")
     assert page.count('src="data:image/png') == page.count("src=") == 3 and "0.099 ± 0.033" in page
+
+
+PROBLEM = """
+[hamiltonian]
+n_qubits = [3, 4]
+terms = { J = "-ZZ", h = "-X" }
+bonds = [[0, 1], [1, 2]]
+
+[[train]]
+label = "ordered"
+couplings = { J = 1, h = [0.1, 0.2, 0.3] }
+
+[[train]]
+label = "free"
+couplings = { J = 1, h = [2, 3, 4] }
+
+[model]
+seed = [0, 1]
+
+[training]
+epochs = 3
+"""
+
+
+@pytest.mark.slow
+def test_a_problem_file_is_a_study_whose_runs_last_as_long_as_the_code(tmp_path, monkeypatch):
+    path, out = tmp_path / "problem.toml", tmp_path / "out"
+    path.write_text(PROBLEM.replace("[3, 4]", "4").replace("seed = [0, 1]", "seed = 1"))
+    alone = qc.studies.train(path, tmp_path / "alone")
+    path.write_text(PROBLEM)
+    results = qc.studies.study(path, out).set_index(["n_qubits", "seed"])
+    assert len(results) == 4
+    assert results.loc[(4, 1), "train_loss"] == pytest.approx(alone["train_loss"], abs=1e-4)
+    before = stored(out)
+    qc.studies.study(path, out)
+    assert stored(out) == before
+    monkeypatch.setattr(files, "_code", lambda: "changed")
+    with pytest.raises(FileExistsError, match="--overwrite"):
+        qc.studies.study(path, out)
+    qc.studies.study(path, out, overwrite=True)
+    assert len(stored(out)) == 8 and before.items() <= stored(out).items()

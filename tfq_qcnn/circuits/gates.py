@@ -1,12 +1,13 @@
 """The gates that a QCNN is made of. Every symbol is an exponent, in half turns."""
 
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import cirq
 import sympy
 
 Symbols = Iterator[sympy.Symbol]
-TwoQubitGate = Callable[[cirq.Qid, cirq.Qid, Symbols], cirq.OP_TREE]
+TwoQubitGate = Callable[[cirq.Qid, cirq.Qid, Symbols], Any]
 """Two qubits and an endless supply of symbols, drawn with `next`, to Cirq operations."""
 
 

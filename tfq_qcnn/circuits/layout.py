@@ -1,14 +1,16 @@
 """The QCNN layout: levels of convolution and pooling, down to the target qubits."""
 
 import itertools
+import statistics
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import cirq
 import sympy
 
-from tfq_qcnn.checks import check_choice, check_count
+from tfq_qcnn.checks import check_count
 from tfq_qcnn.circuits.gates import CONVOLUTIONS, POOLINGS, TwoQubitGate
+from tfq_qcnn.options import Count, Options, one_of, takes
 
 Pair = tuple[cirq.Qid, cirq.Qid]
 Layers = list[tuple[str, list[Pair]]]
@@ -22,32 +24,39 @@ class QCNN(NamedTuple):
     target_qubits: tuple[cirq.Qid, ...]
 
 
+class Layout(Options):
+    """The shape of a QCNN. The defaults are our reconstruction of the paper's circuit."""
+
+    depth: Count = 2
+    """Brick layers of convolution at each level."""
+    shared: bool = False
+    """Whether the gates of one brick layer, or of one pooling, share their parameters."""
+    convolution: Annotated[str | TwoQubitGate, one_of("convolution", CONVOLUTIONS)] = "su4"
+    """A name from `circuits.CONVOLUTIONS`, or a function `(a, b, symbols)` that returns operations
+    and draws each parameter with `next(symbols)`."""
+    pooling: Annotated[str | TwoQubitGate, one_of("pooling", POOLINGS)] = "controlled_rotation"
+    """A name from `circuits.POOLINGS`, or such a function of `(dropped, kept, symbols)`."""
+    pool_size: Literal[2, 3] = 2
+    """Keeps one qubit of every 2 or of every 3."""
+    periodic: bool = False
+    """Whether convolutions also join the two ends of the chain."""
+
+
+@takes(Layout)
 def qcnn(
     qubits: int | Sequence[cirq.Qid],
     *,
     n_targets: int = 1,
     attention: int | Sequence[cirq.Qid] = 1,
-    depth: int = 2,
-    shared: bool = False,
-    convolution: str | TwoQubitGate = "su4",
-    pooling: str | TwoQubitGate = "controlled_rotation",
-    pool_size: int = 2,
-    periodic: bool = False,
     length: int | None = None,
+    **options: Any,
 ) -> QCNN:
-    """Builds a QCNN. The defaults are our reconstruction of the paper's circuit.
+    """Builds a QCNN.
 
     Args:
         qubits: The qubits along the chain, or their number for a row of `cirq.GridQubit`.
         n_targets: How many qubits remain at the end, to be read as the outcome.
         attention: The pooled qubits to read as the channel, or how many of the last ones pooled.
-        depth: Brick layers of convolution at each level.
-        shared: Whether the gates of one brick layer, or of one pooling, share their parameters.
-        convolution: A name from `CONVOLUTIONS`, or a function `(a, b, symbols)` that returns
-            operations and draws each parameter with `next(symbols)`.
-        pooling: A name from `POOLINGS`, or such a function of `(dropped, kept, symbols)`.
-        pool_size: Keeps one qubit of every 2 or of every 3.
-        periodic: Whether convolutions also join the two ends of the chain.
         length: With shared parameters, repeats every layer along a row of this many qubits, which
             begins with those of `qubits`. The parameters and the measured qubits stay the same.
 
@@ -57,28 +66,28 @@ def qcnn(
     """
     active = chain(qubits)
     check_count("n_targets", n_targets)
-    check_count("depth", depth)
+    layout = Layout.checked(options)
     if len(active) < max(2, n_targets):
         raise ValueError(
             f"Expected at least {max(2, n_targets)} qubits for a QCNN with {n_targets} target "
             f"qubit(s), but got {len(active)}. Use more qubits or fewer classes."
         )
-    if pool_size not in (2, 3):
-        raise ValueError(f"Expected pool_size 2 or 3, but got {pool_size!r}.")
-    convolve = _look_up("convolution", convolution, CONVOLUTIONS)
-    pool = _look_up("pooling", pooling, POOLINGS)
+    convolve, pool = (
+        table[gate] if isinstance(gate, str) else gate
+        for gate, table in ((layout.convolution, CONVOLUTIONS), (layout.pooling, POOLINGS))
+    )
 
-    layers = _layers(active, n_targets, depth, pool_size, periodic)
+    layers = _layers(active, n_targets, layout)
     dropped = [pair[0] for name, pairs in layers if name.startswith("pool") for pair in pairs]
     targets = tuple(qubit for qubit in active if qubit not in dropped)
     if length is not None:
         check_count("length", length, minimum=len(active))
-        if not shared or active != chain(len(active)):
+        if not layout.shared or active != chain(len(active)):
             raise ValueError("Expected shared=True and the default qubits for a longer chain.")
-        layers = _repeated(layers, active, chain(length), pool_size, periodic)
+        layers = _repeated(layers, active, chain(length), layout)
     circuit = cirq.Circuit(
         (pool if name.startswith("pool") else convolve)(
-            *pair, _symbols(name if shared else f"{name}_{place}")
+            *pair, _symbols(name if layout.shared else f"{name}_{place}")
         )
         for name, pairs in layers
         for place, pair in enumerate(pairs)
@@ -91,51 +100,47 @@ def chain(qubits: int | Sequence[cirq.Qid]) -> list[cirq.Qid]:
     if not isinstance(qubits, Sequence):
         check_count("the number of qubits", qubits)
         return list(cirq.GridQubit.rect(1, qubits))
-    for qubit in qubits:
-        if not isinstance(qubit, cirq.Qid) or qubit.dimension != 2:
-            raise ValueError(f"Expected Cirq qubits with two levels, but got {qubit!r}.")
-        if qubits.count(qubit) > 1:
-            raise ValueError(f"Expected distinct qubits, but {qubit} is listed twice.")
+    foreign = [q for q in qubits if not isinstance(q, cirq.Qid) or q.dimension != 2]
+    if foreign:
+        raise ValueError(f"Expected Cirq qubits with two levels, but got {foreign[0]!r}.")
+    if len(set(qubits)) < len(qubits):
+        raise ValueError(
+            f"Expected distinct qubits, but {statistics.mode(qubits)} is listed twice."
+        )
     return list(qubits)
-
-
-def _look_up(name: str, gate: str | TwoQubitGate, table: dict[str, TwoQubitGate]) -> TwoQubitGate:
-    if callable(gate):
-        return gate
-    check_choice(name, gate, table)
-    return table[gate]
 
 
 def _symbols(prefix: str) -> Iterator[sympy.Symbol]:
     return (sympy.Symbol(f"{prefix}_{index}") for index in itertools.count())
 
 
-def _layers(
-    active: list[cirq.Qid], n_targets: int, depth: int, pool_size: int, periodic: bool
-) -> Layers:
+def _layers(active: list[cirq.Qid], n_targets: int, layout: Layout) -> Layers:
     layers: Layers = []
     for level in itertools.count():
         layers += [
-            (f"conv{level}_{brick}", _bricks(active, brick, periodic)) for brick in range(depth)
+            (f"conv{level}_{brick}", _bricks(active, brick, layout.periodic))
+            for brick in range(layout.depth)
         ]
         if len(active) == n_targets:
             break
-        layers.append((f"pool{level}", _pools(active, pool_size)[: len(active) - n_targets]))
+        layers.append((f"pool{level}", _pools(active, layout.pool_size)[: len(active) - n_targets]))
         active = [qubit for qubit in active if qubit not in dict(layers[-1][1])]
     return [(name, pairs) for name, pairs in layers if pairs]
 
 
 def _repeated(
-    layers: Layers, short: list[cirq.Qid], active: list[cirq.Qid], pool_size: int, periodic: bool
+    layers: Layers, short: list[cirq.Qid], active: list[cirq.Qid], layout: Layout
 ) -> Layers:
     """The short chain's layers, carried on along a longer one."""
     longer: Layers = []
     for name, pairs in layers:
         if name.startswith("pool"):
-            pairs = [pair for pair in _pools(active, pool_size) if pair[0] not in short] + pairs
+            pairs = [
+                pair for pair in _pools(active, layout.pool_size) if pair[0] not in short
+            ] + pairs
             active = [qubit for qubit in active if qubit not in dict(pairs)]
         else:
-            pairs = _bricks(active, int(name.split("_")[1]), periodic)
+            pairs = _bricks(active, int(name.split("_")[1]), layout.periodic)
         longer.append((name, pairs))
     return longer
 

@@ -12,10 +12,12 @@ import numpy as np
 import sympy
 from numpy.typing import ArrayLike
 
-from tfq_qcnn.checks import check_memory, check_states
+from tfq_qcnn.checks import check_memory
 from tfq_qcnn.circuits.elementary import as_operation, lower
 from tfq_qcnn.circuits.layout import chain
 from tfq_qcnn.hadamard import walsh_hadamard
+from tfq_qcnn.states import KINDS
+from tfq_qcnn.states.vectors import normalised
 
 _BYTES_A_GATE = 2000
 
@@ -31,15 +33,6 @@ def prepare_state(state: ArrayLike, qubits: Sequence[cirq.Qid] | None = None) ->
     return template(qubits, exponents(states)[0].tolist())
 
 
-def is_circuit_list(inputs: Any) -> bool:
-    """Whether `inputs` is a list of Cirq circuits, rather than an array."""
-    return (
-        isinstance(inputs, (list, tuple))
-        and bool(inputs)
-        and isinstance(inputs[0], cirq.AbstractCircuit)
-    )
-
-
 def final_states(
     circuits: Sequence[cirq.AbstractCircuit], qubits: Sequence[cirq.Qid]
 ) -> np.ndarray:
@@ -52,20 +45,12 @@ def final_states(
     )
 
 
-def normalised(states: np.ndarray) -> np.ndarray:
-    """Rows of unit length, however large or small they were."""
-    states = states / abs(states).max(axis=1, keepdims=True)
-    states /= np.linalg.norm(states, axis=1, keepdims=True)
-    return states
-
-
 def states_on(
     states: ArrayLike, qubits: Sequence[cirq.Qid] | None
 ) -> tuple[np.ndarray, list[cirq.Qid]]:
     """Checked, normalised states, real if they can be, and their qubits: by default a grid row."""
-    array = normalised(
-        check_states(states, None if qubits is None else len(qubits)) * np.float64(1)
-    )
+    array = KINDS["vectors"].checked(np.atleast_1d(states), len(qubits or ()))
+    array = normalised(array * np.float64(1))
     qubits = chain(array.shape[1].bit_length() - 1 if qubits is None else qubits)
     return array if array.imag.any() else array.real, qubits
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import cirq
 import numpy as np
-from numpy.typing import NDArray
 
+from tfq_qcnn.checks import Array
 from tfq_qcnn.circuits.layout import chain
 
 EMPTY = 1e-6
@@ -31,9 +31,10 @@ def check_readout(
                     f"Expected {role} qubits that are in the circuit, but {qubit!r} is not. "
                     "If it is idle, list it in qubits=."
                 )
-    for qubit in set(attention_qubits) & set(target_qubits):
+    both = sorted(set(attention_qubits) & set(target_qubits))
+    if both:
         raise ValueError(
-            f"Expected attention and target qubits not to overlap, but {qubit} is both."
+            f"Expected attention and target qubits not to overlap, but {both[0]} is both."
         )
 
 
@@ -53,7 +54,7 @@ def projectors(
     return [math.prod(factors, start=one) for factors in itertools.product(*halves)]
 
 
-def frequencies(bits: NDArray[np.integer]) -> NDArray[np.float64]:
+def tally(bits: Array) -> Array:
     """How often each big-endian outcome came, among `bits` of shape `(shots, qubits)`."""
     outcomes = bits.astype(int) @ (1 << np.arange(bits.shape[1])[::-1])
-    return np.bincount(outcomes, minlength=2 ** bits.shape[1]) / len(bits)
+    return np.bincount(outcomes, minlength=2 ** bits.shape[1])

@@ -6,16 +6,15 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from tfq_qcnn.checks import check_count
+from tfq_qcnn import io
+from tfq_qcnn.checks import Array, check_count
 from tfq_qcnn.circuits import storage
-from tfq_qcnn.circuits.preparation import is_circuit_list
-from tfq_qcnn.io import PathLike, atomic, check_absent, check_format, read_arrays
-from tfq_qcnn.mps import joined
+from tfq_qcnn.datasets.labels import UNKNOWN, Labels
 from tfq_qcnn.physics import Family
+from tfq_qcnn.states import KINDS, as_batch
 
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,12 +22,13 @@ class Examples:
     """Inputs for a model, with what is known about them.
 
     Attributes:
-        states: State vectors `(count, 2**n_qubits)`, padded matrix product states, Cirq
-            circuits, or rows of features.
-        labels: Indices into `classes`, of shape `(count,)`, if known.
+        states: A batch of states of any kind, or rows of features.
+        labels: Indices into `classes`, of shape `(count,)`, with -1 where the class is not known.
+            They carry their names with them. `None` if no class is known.
         classes: The names of the classes.
         couplings: For ground states, the points `(count, len(family.terms))`.
         family: For ground states, their Hamiltonian.
+        kind: The name of the kind of input. Only `"features"` needs saying.
     """
 
     states: Any
@@ -36,6 +36,20 @@ class Examples:
     classes: tuple[str, ...] = ()
     couplings: Any = None
     family: Family | None = None
+    kind: str = ""
+
+    def __post_init__(self) -> None:
+        settle = vars(self).update
+        if not self.kind:
+            kind, states = as_batch(self.states)
+            settle(kind=kind.name, states=states)
+        settle(classes=tuple(self.classes or getattr(self.labels, "classes", ())))
+        if np.size(self.labels) and np.all(np.asarray(self.labels) == UNKNOWN):
+            settle(labels=None)
+        elif self.classes and np.ndim(self.labels) == 1:
+            own = getattr(self.labels, "classes", self.classes)
+            settle(labels=Labels(self.labels, own).among(self.classes))
+            settle(classes=self.labels.classes)
 
     def __len__(self) -> int:
         return len(self.states)
@@ -43,110 +57,120 @@ class Examples:
     def __repr__(self) -> str:
         return f"<{len(self)} examples of the classes {list(self.classes)}>"
 
-    def __getitem__(self, rows: slice | Sequence[int] | NDArray[Any]) -> "Examples":
+    def __getitem__(self, rows: slice | Sequence[int] | Array) -> "Examples":
         """The examples at a slice, a list of rows or a mask."""
-        index = np.arange(len(self))[rows]
+        index = rows if isinstance(rows, slice) else np.arange(len(self))[rows]
         return replace(
             self,
-            states=[self.states[i] for i in index]
-            if is_circuit_list(self.states)
-            else self.states[rows],
+            states=KINDS[self.kind].taken(self.states, index),
             labels=None if self.labels is None else self.labels[index],
             couplings=None if self.couplings is None else self.couplings[index],
         )
 
     def __add__(self, other: "Examples") -> "Examples":
         """Both sets of examples as one. Classes of the same name become one."""
-        classes = tuple(dict.fromkeys(self.classes + other.classes))
-        labels = couplings = None
-        if self.labels is not None and other.labels is not None:
-            labels = np.concatenate([self.labels, other.with_classes(classes).labels])
-        if self.family and other.family and self.family.stored() == other.family.stored():
-            couplings = np.concatenate([self.couplings, other.couplings])
-        parts = (self.states, other.states)
-        states = [*parts[0], *parts[1]] if is_circuit_list(self.states) else joined(parts)
-        return Examples(
-            states, labels, classes, couplings, None if couplings is None else self.family
+        if self.kind != other.kind:
+            raise ValueError(f"Expected one kind of input, but got {self.kind} and {other.kind}.")
+        both = (self, other)
+        alike = self.family and other.family and self.family.stored() == other.family.stored()
+        labels = [
+            Labels(np.full(len(e), UNKNOWN), e.classes) if e.labels is None else e.labels
+            for e in both
+        ]
+        return replace(
+            self,
+            states=KINDS[self.kind].joined([self.states, other.states]),
+            labels=None if self.labels is other.labels is None else np.concatenate(labels),
+            classes=tuple(dict.fromkeys(self.classes + other.classes)),
+            couplings=np.concatenate([self.couplings, other.couplings]) if alike else None,
+            family=self.family if alike else None,
         )
 
     def with_classes(self, classes: Sequence[str]) -> "Examples":
-        """The same examples, numbered by `classes`. Labels are dropped if one is not listed."""
-        labels = None
-        if self.labels is not None:
-            places = [classes.index(name) if name in classes else -1 for name in self.classes]
-            labels = np.array(places)[self.labels]
-        return replace(
-            self,
-            labels=labels if labels is not None and (labels >= 0).all() else None,
-            classes=tuple(classes),
-        )
+        """The same examples, numbered by `classes`, and then by any others that they have."""
+        labels = self.labels
+        if isinstance(labels, Labels):
+            used = [name for name in self.classes if name in set(labels.names)]
+            every = [*dict.fromkeys([*classes, *used])]
+            labels = Labels(labels.among(every), every)
+        return replace(self, labels=labels, classes=tuple(classes))
 
-    def split(self, fraction: float, seed: int = 0) -> tuple["Examples", "Examples"]:
-        """The rest, and a random `fraction` of each class. Every class stays in the rest."""
+    def held_out(self, fraction: float, seed: int = 0) -> Array:
+        """A mask of a random `fraction` of each class, and never of a whole one."""
         check_count("seed", seed, minimum=0)
         if not 0 <= fraction < 1:
             raise ValueError(f"Expected a fraction from 0 to below 1, but got {fraction}.")
-        labels = np.zeros(len(self)) if self.labels is None else self.labels
+        labels = self.labels if np.ndim(self.labels) == 1 else np.zeros(len(self))
         # RandomState's stream is frozen, so a seed means one split in every NumPy.
         random, held = np.random.RandomState(seed), np.zeros(len(self), bool)
         for label in np.unique(labels):
             rows = random.permutation(np.flatnonzero(labels == label))
             held[rows[: min(round(fraction * len(rows)), len(rows) - 1)]] = True
+        return held
+
+    def split(self, fraction: float, seed: int = 0) -> tuple["Examples", "Examples"]:
+        """The rest, and a random `fraction` of each class. Every class stays in the rest."""
+        held = self.held_out(fraction, seed)
         return self[~held], self[held]
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """Examples to train on, and examples to test on."""
+    """Examples to train on, and examples to test on, whose classes are numbered alike."""
 
     train: Examples
     test: Examples
+
+    def __post_init__(self) -> None:
+        if self.train.classes:
+            vars(self).update(test=self.test.with_classes(self.train.classes))
 
     @property
     def classes(self) -> tuple[str, ...]:
         return self.train.classes
 
-    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+    def save(self, path: io.PathLike, *, overwrite: bool = False) -> None:
         """Writes one `.npz` file, which `load` reads."""
-        check_absent([path], overwrite)
+        io.check_absent([path], overwrite)
         header: dict[str, Any] = {"format": FORMAT}
         arrays = {}
-        for part, examples in (("train", self.train), ("test", self.test)):
-            header[part] = {
-                "classes": examples.classes,
-                "family": examples.family and examples.family.stored(),
-            }
-            for name in ("states", "labels", "couplings"):
-                value = getattr(examples, name)
-                if is_circuit_list(value):
+        for part, examples in vars(self).items():
+            header[part] = {}
+            for name, value in vars(examples).items():
+                if isinstance(value, np.ndarray):
+                    # Circuits in TFQ's form are bytes, which NumPy would pickle as objects.
+                    arrays[f"{part}_{name}"] = (
+                        value.astype(bytes) if value.dtype == object else value
+                    )
+                elif isinstance(value, list):
                     header[part]["circuits"] = storage.to_text(value)
-                elif value is not None:
-                    arrays[f"{part}_{name}"] = value
-        with atomic(path) as scratch, scratch.open("wb") as file:
+                else:
+                    header[part][name] = value.stored() if isinstance(value, Family) else value
+        with io.atomic(path) as scratch, scratch.open("wb") as file:
             np.savez(file, header=json.dumps(header), **arrays)
 
 
-def load(path: PathLike) -> Dataset:
+def load(path: io.PathLike) -> Dataset:
     """The data set that `Dataset.save` wrote."""
-    arrays = read_arrays(path)
+    arrays = io.read_arrays(path)
     if "header" not in arrays:
         raise ValueError(
             f"Expected a data set written by Dataset.save, but {path} holds only {list(arrays)}. "
             "Read arrays of your own with read_states."
         )
     header = json.loads(str(arrays["header"]))
-    check_format("a data set", header["format"], FORMAT)
+    io.check_format("a data set", header["format"], FORMAT)
 
     def examples(part: str) -> Examples:
-        about = header[part]
+        fields = header[part] | {
+            name.removeprefix(f"{part}_"): array
+            for name, array in arrays.items()
+            if name.startswith(part)
+        }
+        if "circuits" in fields:
+            fields["states"] = storage.from_text(fields.pop("circuits"))
         return Examples(
-            storage.from_text(about["circuits"])
-            if "circuits" in about
-            else arrays[f"{part}_states"],
-            arrays.get(f"{part}_labels"),
-            tuple(about["classes"]),
-            arrays.get(f"{part}_couplings"),
-            about["family"] and Family.restored(about["family"]),
+            **fields | {"family": fields["family"] and Family.restored(fields["family"])}
         )
 
     return Dataset(examples("train"), examples("test"))

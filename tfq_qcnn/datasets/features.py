@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from tfq_qcnn.datasets.examples import Examples
+from tfq_qcnn.datasets.labels import read_labels
 from tfq_qcnn.io import PathLike
 from tfq_qcnn.io.tables import read_sheet
-from tfq_qcnn.labels import class_names, label_indices
 
 
 def read_features(
@@ -39,5 +39,4 @@ def read_features(
             f"The column {columns[counting.argmax()]!r} of {path} only counts the rows. "
             "List it under ignore, or name the features."
         )
-    classes = class_names(names)
-    return Examples(values, label_indices(names, classes, len(names)), classes), columns
+    return Examples(values, read_labels(names, len(names)), kind="features"), columns

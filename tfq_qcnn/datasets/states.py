@@ -3,15 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from tfq_qcnn import mps
-from tfq_qcnn.checks import check_choice, check_states
-from tfq_qcnn.circuits.preparation import is_circuit_list
+from tfq_qcnn.checks import Array, check_choice
 from tfq_qcnn.datasets.examples import Examples
+from tfq_qcnn.datasets.labels import read_labels
 from tfq_qcnn.io import PathLike, read_arrays
-from tfq_qcnn.labels import class_names, label_indices
+from tfq_qcnn.states import as_batch
 
 QUBIT_ORDERS = ("cirq", "qiskit")
 
@@ -27,7 +25,7 @@ def from_states(
 
     Args:
         states: Real or complex vectors `(count, 2**n_qubits)`, a list of Cirq circuits, or
-            matrix product states: a list of quimb's, or one padded array.
+            matrix product states: quimb's, TeNPy's, lists of tensors, or one padded array.
         labels: Integers from 0, one-hot rows, or names.
         qubit_order: `"cirq"` if qubit 0 is the most significant bit, as in OpenFermion and
             PennyLane, or `"qiskit"` if it is the least, as in Qulacs.
@@ -37,21 +35,13 @@ def from_states(
     array([[0, 0, 1, 0]])
     """
     check_choice("qubit_order", qubit_order, QUBIT_ORDERS)
-    if mps.is_mps_list(states) or (isinstance(states, np.ndarray) and states.ndim == mps.RANK):
-        states = mps.check_mps(mps.from_quimb(states) if mps.is_mps_list(states) else states)
-        if qubit_order != "cirq":
-            raise ValueError(
-                "Expected qubit_order='cirq' for matrix product states: site 0 is qubit 0."
-            )
-    elif not is_circuit_list(states):
-        states = check_states(states)
-        if qubit_order == "qiskit":
-            n_qubits = states.shape[1].bit_length() - 1
-            states = states[:, np.arange(2**n_qubits).reshape([2] * n_qubits).T.ravel()]
-    if labels is None:
-        return Examples(states, classes=tuple(classes or ()))
-    names = class_names(labels) if classes is None else tuple(classes)
-    return Examples(states, label_indices(labels, names, len(states)), names)
+    kind, batch = as_batch(states)
+    batch = kind.checked(batch)
+    return Examples(
+        batch if qubit_order == "cirq" else kind.mirrored(batch),
+        None if labels is None else read_labels(labels, len(batch), classes),
+        tuple(() if classes is None else classes),
+    )
 
 
 def read_states(
@@ -76,7 +66,7 @@ def read_states(
     )
 
 
-def _pick(arrays: dict[str, NDArray[Any]], name: str, path: PathLike) -> NDArray[Any]:
+def _pick(arrays: dict[str, Array], name: str, path: PathLike) -> Array:
     if name not in arrays and len(arrays) != 1:
         raise ValueError(
             f"Expected an array named {name!r} in {path}, but it holds {list(arrays)}."

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from concurrent.futures import Executor
 from typing import Any
 
 import numpy as np
@@ -9,19 +10,26 @@ from numpy.typing import ArrayLike, NDArray
 
 from tfq_qcnn.checks import check_choice, check_memory
 from tfq_qcnn.datasets.examples import Examples
+from tfq_qcnn.io import PathLike
+from tfq_qcnn.options import takes
 from tfq_qcnn.physics import Family, families, ground_states
 from tfq_qcnn.physics.solve import Solver
 
 
+@takes(Solver)
 def sweep(
     family: str | Family,
     n_qubits: int,
     couplings: Mapping[str, Any] | ArrayLike,
     *,
     label: str | None = None,
-    **solver: Any,
+    executor: Executor | None = None,
+    checkpoints: PathLike | None = None,
+    **options: Any,
 ) -> Examples:
     """Ground states of a family, labelled by its reference phases where it has them.
+
+    A point that cannot be solved is left out, and named in a warning.
 
     Args:
         family: A name from `physics.FAMILIES`, or a `physics.Family`.
@@ -29,7 +37,8 @@ def sweep(
         couplings: A number or a list for each coupling by name, of which every combination is
             taken, or else the points themselves, of shape `(points, terms)`.
         label: The phase of all these points, in place of the reference.
-        solver: Options of `ground_states`, such as `method="dmrg"`.
+        executor: As for `ground_states`.
+        checkpoints: As for `ground_states`.
 
     >>> line = sweep("ising", 6, {"J": 1, "h": [0.2, 0.4, 2.0]})
     >>> line.states.shape, line.labels, line.classes
@@ -37,15 +46,22 @@ def sweep(
     """
     family = families.family(family)
     points = grid(family, couplings) if isinstance(couplings, Mapping) else couplings
-    Solver.checked(Solver.among(solver)).check_size(n_qubits, 1)
-    found = ground_states(family.operators(n_qubits), points, n_qubits, **solver)
+    Solver.checked(options).check_size(n_qubits, 1)
+    found = ground_states(
+        family.operators(n_qubits),
+        points,
+        n_qubits,
+        executor=executor,
+        checkpoints=checkpoints,
+        **options,
+    )
     solved = np.isfinite(found.energies) if found.failures else slice(None)
     states, points = found.states[solved], np.real(points).astype(float)[solved]
     labels, classes = family.phase(points), family.phases
     if label is not None:
         classes = classes if label in classes else (label,)
         labels = np.full(len(points), classes.index(label))
-    return Examples(states, labels if (labels >= 0).all() else None, classes, points, family)
+    return Examples(states, labels, classes, points, family)
 
 
 def grid(family: Family, values: Mapping[str, ArrayLike]) -> NDArray[Any]:

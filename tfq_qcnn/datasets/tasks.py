@@ -1,5 +1,6 @@
 """The built-in tasks. All are computed, and nothing is downloaded."""
 
+from collections.abc import Callable
 from typing import Any
 
 import cirq
@@ -57,3 +58,10 @@ def excited_cluster_states(n_qubits: int = 8, *, rounds: int = 20, seed: int = 0
     examples = Examples(circuits, (abs(angles) > np.pi / 2).astype(int), ("calm", "excited"))
     cut = int(0.7 * len(examples))
     return Dataset(examples[:cut], examples[cut:])
+
+
+TASKS: dict[str, Callable[..., Dataset]] = {
+    "binary": binary_phases,
+    "ternary": ternary_phases,
+    "excited_cluster_states": excited_cluster_states,
+}

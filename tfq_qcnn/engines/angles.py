@@ -12,8 +12,6 @@ import sympy
 import tensorflow as tf
 from numpy.typing import ArrayLike
 
-from tfq_qcnn.engines.gradients import custom_gradient
-
 _FOLDS = {"Add": tf.add, "Mul": tf.multiply, "Max": tf.maximum, "Min": tf.minimum}
 
 
@@ -64,15 +62,8 @@ class Angles:
 
 
 def take(values: tf.Tensor, indices: ArrayLike) -> tf.Tensor:
-    """`values[indices]`, with a dense gradient: optimisers mishandle repeats in a sparse one."""
-
-    @custom_gradient
-    def gather(values: tf.Tensor) -> tuple[tf.Tensor, Any]:
-        where = tf.constant(indices, tf.int32)
-        size = values.shape[0]
-        return tf.gather(values, where), lambda g: tf.math.unsorted_segment_sum(g, where, size)
-
-    return gather(values)
+    """`values[indices]`, reshaped to make the gradient dense: optimisers mishandle repeats."""
+    return tf.gather(tf.reshape(values, [-1]), np.asarray(indices, np.int32))
 
 
 def _affine(expression: sympy.Expr) -> tuple[float, float, sympy.Expr]:

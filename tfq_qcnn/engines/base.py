@@ -1,50 +1,85 @@
-"""What every engine is given, and what it must do."""
+"""What every engine must do, and how one is chosen."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import ClassVar
 
 import cirq
-import sympy
+import numpy as np
 import tensorflow as tf
 
-from tfq_qcnn.circuits.elementary import Rotation, Step
-from tfq_qcnn.engines.angles import Angles
+from tfq_qcnn.checks import Array, check_choice
+from tfq_qcnn.circuits.preparation import final_states
+from tfq_qcnn.engines.program import Program
+
+ENGINES: list[type["Engine"]] = []
 
 
-@dataclass(frozen=True)
-class Program:
-    """A lowered circuit, what is read after it, and the error that an engine may make."""
-
-    steps: Sequence[Step]
-    qubits: Sequence[cirq.Qid]
-    symbols: Sequence[sympy.Symbol]
-    measured: Sequence[cirq.Qid]
-    tolerance: float
-
-    @property
-    def rotations(self) -> list[Rotation]:
-        return [step for step in self.steps if isinstance(step, Rotation)]
-
-    def separated(self) -> tuple[list[Step], list[sympy.Symbol], Angles]:
-        """The steps with a fresh symbol for each rotation, those symbols, and their values."""
-        exponents = [rotation.exponent for rotation in self.rotations]
-        symbols = [sympy.Symbol(f"gate{index}") for index in range(len(exponents))]
-        fresh = iter(symbols)
-        steps = [
-            replace(s, exponent=next(fresh)) if isinstance(s, Rotation) else s for s in self.steps
-        ]
-        return steps, symbols, Angles(exponents, self.symbols)
-
-
-class Engine(Protocol):
+class Engine:
     """Turns inputs and parameters into the probabilities of the measured qubits.
 
-    One is built from a `Program`, and refuses it if it cannot run or cannot fit in memory.
+    Define a subclass, and pass it or its `backend` as `backend=`. Shots and readout error are
+    added to what it returns. Its constructor should refuse a program that cannot fit in memory.
+
+    Attributes:
+        backend: The value of `backend=` that asks for it.
+        takes: The kinds of input that it runs.
+        automatic: Those for which `backend="auto"` chooses it.
+        runs_noise: Whether it runs `program.noisy_steps`.
+        compiles: Whether XLA can compile it.
+        in_python: Whether it leaves TensorFlow, so that no SavedModel can hold it.
+        measures: Whether its table already has the shots and the readout error in it.
+        circuits_a_gradient: How many circuits the gradient for one input takes on a sampler.
     """
 
-    def __call__(self, inputs: tf.Tensor, parameters: tf.Tensor, /) -> tf.Tensor:
-        """Returns `[batch, 2**len(measured)]`, big-endian, and differentiable."""
+    backend: ClassVar[str]
+    takes: ClassVar[tuple[str, ...]] = ("vectors",)
+    automatic: ClassVar[tuple[str, ...]] = ()
+    runs_noise = compiles = in_python = measures = False
+    circuits_a_gradient = 0
+
+    def __init_subclass__(cls) -> None:
+        ENGINES.append(cls)
+
+    def __init__(self, program: Program, dtype: tf.DType) -> None:
+        self.program, self.dtype = program, dtype
+
+    def __call__(self, inputs: tf.Tensor, parameters: tf.Tensor) -> tf.Tensor:
+        """Returns `[batch, 2**len(program.measured)]`, big-endian, and differentiable."""
+        raise NotImplementedError
+
+    def predict(self, inputs: tf.Tensor, parameters: tf.Tensor) -> tf.Tensor:
+        """The same, where a gradient is unlikely to follow."""
+        return self(inputs, parameters)
+
+    def encode(self, circuits: Sequence[cirq.AbstractCircuit]) -> Array:
+        """Input circuits in a form that this engine takes."""
+        return final_states(circuits, self.program.qubits)
+
+    def check(self, inputs: Array) -> None:
+        """Refuses, before any work, inputs that this engine alone cannot run."""
+
+    def errors(self, inputs: Array, parameters: tf.Tensor) -> Array:
+        """An estimate of each table's largest error."""
+        return np.zeros(len(inputs))
+
+
+def choose(program: Program, kind: str | None) -> type[Engine]:
+    """The engine for these options and this kind of input, or any. The newest one wins."""
+    options, engines = program.options, ENGINES[::-1]
+    backend = "sampler" if options.sampler else options.backend
+    if not options.sampler:
+        check_choice("backend", backend, {"auto", *(e.backend for e in engines)} - {"sampler"})
+    fitting = [
+        engine
+        for engine in engines
+        if (kind in engine.automatic if backend == "auto" else backend == engine.backend)
+        and kind in (None, *engine.takes)
+        and (engine.runs_noise or options.noise is None)
+    ]
+    if not fitting:
+        noise = "" if options.noise is None else " with noise. Try without noise"
+        raise ValueError(f"The backend {backend!r} has no engine for {kind or 'states'}{noise}.")
+    return min(fitting, key=lambda engine: engine.runs_noise)
 
 
 def working_precision(parameters: tf.Tensor) -> tf.DType:

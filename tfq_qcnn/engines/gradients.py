@@ -1,61 +1,53 @@
 """Attaches gradients of our own to TensorFlow ops."""
 
-import functools
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.python.framework.ops import gradient_registry
 
-Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
-"""`custom_gradient`, or `forward_only` where no gradient is needed."""
-
-_MARK = "_gradient_op_type"
+Backward = Callable[[tf.Tensor], Sequence[tf.Tensor | None]]
+Differentiable = Callable[..., tuple[tf.Tensor, Backward]]
+"""Returns its output, and a function from that output's gradient to those of its inputs."""
 
 
-def custom_gradient(function: Callable[..., Any]) -> Callable[..., Any]:
-    """`tf.custom_gradient`, for graphs that are freed with their model."""
+def with_gradient(function: Differentiable, *inputs: tf.Tensor) -> tf.Tensor:
+    """`tf.custom_gradient(function)(*inputs)`, for graphs that are freed with their model.
 
-    def call(*arguments: tf.Tensor) -> Any:
-        result = tf.custom_gradient(function)(*arguments)
-        release_graph()
-        return result
-
-    return call
-
-
-def release_graph() -> None:
-    """Hands the custom gradients of the graph that is being traced over to their ops.
-
-    TensorFlow keeps each one, and with it the whole graph, in a registry for ever. That is
-    megabytes for every model.
+    TensorFlow keeps for ever whatever such a function returns, and through it the whole graph,
+    which is megabytes for every model. So it gets a list that is emptied, and a weak reference.
     """
-    for op in _ops_with_gradients():
-        entry = gradient_registry._registry[op.get_attr(_MARK).decode()]
-        if not isinstance(entry["type"], functools.partial):
-            op.own_gradient = entry["type"]
-            entry["type"] = functools.partial(_call, weakref.ref(op.own_gradient))
+    outputs: list[Any] = []
+
+    def traced(*inputs: tf.Tensor) -> tuple[list[Any], Backward]:
+        output, backward = function(*inputs)
+        outputs.append(output)
+        if tf.executing_eagerly():
+            return outputs, backward
+        output.op.backward, reference = backward, weakref.ref(backward)
+        return outputs, _through(reference)
+
+    (output,) = tf.custom_gradient(traced)(*inputs)
+    outputs[0] = None
+    return output
 
 
-def forget_gradients() -> None:
-    """Drops the used gradients of the graph that is being traced.
-
-    A SavedModel cannot store those inside another gradient, and would warn of them when loaded.
-    """
-    for op in _ops_with_gradients():
-        op._clear_attr(_MARK)
+def _through(reference: Callable[[], Any]) -> Backward:
+    return lambda upstream: reference()(upstream)
 
 
-def _ops_with_gradients() -> list[tf.Operation]:
-    ops = tf.compat.v1.get_default_graph().get_operations() if tf.inside_function() else ()
-    return [op for op in ops if op.type == "IdentityN" and _MARK in op.node_def.attr]
+def automatic(function: Callable[..., tf.Tensor]) -> Differentiable:
+    """TensorFlow's own gradient, by running `function` again. A graph drops what is not needed."""
 
+    def run(*inputs: tf.Tensor) -> tuple[tf.Tensor, Backward]:
+        def backward(upstream: tf.Tensor) -> Sequence[tf.Tensor]:
+            # A loop's gradient is another graph, in which a tape sees only that graph's tensors.
+            own = [tf.identity(tensor) for tensor in inputs]
+            with tf.GradientTape() as tape:
+                tape.watch(own)
+                output = function(*own)
+            return tape.gradient(output, own, upstream, "zero")
 
-def _call(reference: Callable[[], Any], *arguments: Any) -> Any:
-    return reference()(*arguments)
+        return function(*inputs), backward
 
-
-def forward_only(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Drops the gradient. A SavedModel tries to store each one, and fails on one inside a loop."""
-    return lambda *arguments: function(*arguments)[0]
+    return run

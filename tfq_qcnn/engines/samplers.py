@@ -1,28 +1,30 @@
 """The engine for any `cirq.Sampler`, and for noise. Gradients come from parameter shifts."""
 
 import functools
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import cirq
 import numpy as np
 import tensorflow as tf
-from numpy.typing import NDArray
 
-from tfq_qcnn.checks import check_memory
+from tfq_qcnn.checks import Array, check_memory
 from tfq_qcnn.circuits import storage
 from tfq_qcnn.circuits.elementary import Rotation, as_operation
-from tfq_qcnn.circuits.preparation import final_states, prepare_state, states_on
-from tfq_qcnn.circuits.readout import KEY, frequencies
-from tfq_qcnn.engines.experiment import Experiment
-from tfq_qcnn.engines.gradients import custom_gradient
+from tfq_qcnn.circuits.jobs import run_jobs
+from tfq_qcnn.circuits.preparation import final_states, prepare_state
+from tfq_qcnn.circuits.readout import KEY, tally
+from tfq_qcnn.engines.base import Engine
+from tfq_qcnn.engines.gradients import Backward, with_gradient
+from tfq_qcnn.engines.program import Program
 from tfq_qcnn.engines.tfq import relabelling
-from tfq_qcnn.optional import require
+from tfq_qcnn.engines.vectors import VectorEngine
+from tfq_qcnn.optional import noisy_simulator, require
+from tfq_qcnn.states.circuits import check_qubits
 
 BATCH = 256
 """The most circuits that are sent in one call to the sampler."""
-
-Input = cirq.Circuit | NDArray[Any]
 
 
 @functools.cache
@@ -46,132 +48,144 @@ def _gaps(rotation: Rotation) -> tuple[float, ...]:
     return tuple(sorted({round(abs(a - b), 12) for a in levels for b in levels} - {0}))
 
 
-class SamplerEngine:
-    """Runs circuits on a sampler or, without one, exactly on Cirq's density-matrix simulator.
+class SamplerEngine(Engine):
+    """Inputs are state vectors, which are prepared without noise, or circuits as text.
 
-    Inputs are state vectors, which are prepared without noise, or circuits as text.
+    No shift reaches a state vector, so layers before the circuit get the ideal circuit's gradient.
     """
 
-    def __init__(self, experiment: Experiment, sampler: cirq.Sampler | None, seed: int) -> None:
-        program = experiment.program(noisy=True)
-        if sampler is None:
-            check_memory(
-                f"The density matrix of {len(program.qubits)} qubits",
-                4 * 16 * 4 ** len(program.qubits),
-                "Set shots=, which samples the noise instead.",
-            )
-        self._program, self._experiment, self._sampler = program, experiment, sampler
-        self._random = np.random.default_rng(seed)
+    backend, takes = "sampler", ("vectors", "circuits")
+    automatic = takes
+    runs_noise = in_python = measures = True
+
+    def __init__(self, program: Program, dtype: tf.DType) -> None:
+        super().__init__(program, dtype)
+        options = program.options
+        self._sampler = options.sampler or noisy_simulator(options.seed)
+        self.measures = bool(options.shots)
+        self._random = np.random.default_rng(options.seed)
         steps, self._symbols, self._angles = program.separated()
         self._circuit = cirq.Circuit(map(as_operation, steps))
-        rules = [_shift_rule(_gaps(rotation)) for rotation in program.rotations]
+        rules = [_shift_rule(_gaps(step)) for step in steps if isinstance(step, Rotation)]
         self._shifts = [(gate, *pair) for gate, rule in enumerate(rules) for pair in rule]
+        self.circuits_a_gradient = len(self._shifts) * (options.gradient == "shift")
 
-    @property
-    def circuits_a_gradient(self) -> int:
-        """How many circuits the gradient for one input takes."""
-        return len(self._shifts)
+    def encode(self, circuits: Sequence[cirq.AbstractCircuit]) -> Array:
+        return np.array([storage.to_text(circuit).encode() for circuit in circuits], object)
 
     def __call__(self, inputs: tf.Tensor, parameters: tf.Tensor) -> tf.Tensor:
-        def in_python(function: Callable[..., Any], shape: Any, *arguments: tf.Tensor) -> tf.Tensor:
-            result = tf.numpy_function(function, arguments, tf.float64)
-            return tf.cast(tf.ensure_shape(result, shape), parameters.dtype)
+        def in_python(function: Callable[..., Array], shape: Any, *given: tf.Tensor) -> tf.Tensor:
+            result = tf.numpy_function(function, [tf.stop_gradient(inputs), *given], tf.float64)
+            return tf.cast(tf.ensure_shape(result, shape), self.dtype)
 
-        @custom_gradient
-        def run(exponents: tf.Tensor) -> tuple[tf.Tensor, Any]:
-            shape = [None, 2 ** len(self._program.measured)]
-            table = in_python(self._forward, shape, inputs, exponents)
-            return table, lambda g: in_python(self._backward, exponents.shape, inputs, exponents, g)
+        def run(exponents: tf.Tensor) -> tuple[tf.Tensor, Backward]:
+            def slope(*given: tf.Tensor) -> tuple[tf.Tensor, Backward]:
+                return in_python(self._backward, exponents.shape, *given), _refuse_curvature
 
-        return run(self._angles(parameters))
+            table = in_python(self._forward, [None, 2 ** len(self.program.measured)], exponents)
+            return table, lambda upstream: [with_gradient(slope, exponents, upstream)]
 
-    def vectors(self, inputs: tf.Tensor) -> tf.Tensor:
-        """The inputs as state vectors."""
+        by_shifts, still = bool(self.circuits_a_gradient), tf.stop_gradient(parameters)
+        table = with_gradient(run, self._angles(parameters if by_shifts else still))
+        if not by_shifts:
+            table = tf.stop_gradient(table)
+        elif inputs.dtype == tf.string:
+            return table
+        ideal = self._ideal(self._vectors(inputs), still if by_shifts else parameters)
+        return table + (ideal - tf.stop_gradient(ideal))
+
+    @functools.cached_property
+    def _ideal(self) -> Engine:
+        return VectorEngine(self.program, self.dtype)
+
+    def _vectors(self, inputs: tf.Tensor) -> tf.Tensor:
         if inputs.dtype != tf.string:
             return inputs
-        qubits = self._program.qubits
-
-        def simulate(texts: NDArray[Any]) -> NDArray[Any]:
-            return final_states([self._decode(text) for text in texts], qubits)
-
-        states = tf.numpy_function(simulate, [inputs], tf.complex128)
+        qubits = self.program.qubits
+        states = tf.numpy_function(
+            lambda texts: final_states([*map(self._circuit_for, texts)], qubits),
+            [inputs],
+            tf.complex128,
+        )
         return tf.ensure_shape(states, [None, 2 ** len(qubits)])
 
-    def _forward(self, inputs: NDArray[Any], exponents: NDArray[Any]) -> NDArray[Any]:
-        tables = np.full((len(inputs), 2 ** len(self._program.measured)), np.nan)
-        rows, valid = self._read(inputs)
-        for first in range(0, len(rows), BATCH):
-            part = slice(first, first + BATCH)
-            tables[rows[part]] = self._run(valid[part], exponents[None])[:, 0]
-        return tables
+    def counts(self, inputs: Array, parameters: tf.Tensor) -> Array:
+        """What came back `(batch, outcome)`, with no shot at all for an input whose job failed."""
+        return self._count(inputs, self._angles(parameters).numpy()[None])[:, 0]
 
-    def _backward(
-        self, inputs: NDArray[Any], exponents: NDArray[Any], upstream: NDArray[Any]
-    ) -> NDArray[Any]:
-        rows, valid = self._read(inputs)
-        gradient = np.full(len(exponents), 0.0 if len(rows) == len(inputs) else np.nan)
+    def _forward(self, inputs: Array, exponents: Array) -> Array:
+        return self._frequencies(inputs, exponents[None])[:, 0]
+
+    def _backward(self, inputs: Array, exponents: Array, upstream: Array) -> Array:
+        gradient = np.zeros(len(exponents))
         for first in range(0, len(self._shifts), BATCH):
             gates, shifts, weights = map(np.array, zip(*self._shifts[first : first + BATCH]))
             settings = np.tile(exponents.astype(float), (len(gates), 1))
             settings[np.arange(len(gates)), gates] += shifts
-            size = BATCH // len(gates)
-            for part in (slice(start, start + size) for start in range(0, len(rows), size)):
-                tables = self._run(valid[part], settings)
-                np.add.at(
-                    gradient, gates, weights * np.einsum("bsk,bk->s", tables, upstream[rows[part]])
-                )
+            slopes = np.einsum("bsk,bk->s", self._frequencies(inputs, settings), upstream)
+            np.add.at(gradient, gates, weights * slopes)
+        if not np.isfinite(gradient).all():
+            raise RuntimeError("An input has no table, so this step was not taken.")
         return gradient
 
-    def _read(self, inputs: NDArray[Any]) -> tuple[NDArray[Any], list[Input]]:
-        """The rows that hold an input that can be run, and those inputs."""
-        if inputs.ndim == 1:
-            return np.arange(len(inputs)), [self._decode(text) for text in inputs]
-        rows = np.flatnonzero(np.isfinite(inputs).all(axis=1) & inputs.any(axis=1))
-        return rows, list(states_on(inputs[rows], self._program.qubits)[0])
-
-    def _decode(self, text: bytes) -> cirq.Circuit:
-        qubits = self._program.qubits
-        if text.startswith(b"{"):
-            circuit, labels = storage.from_text(text), storage.from_text(storage.to_text(qubits))
-        else:
-            circuit = require("tensorflow_quantum").from_tensor(np.array([text]))[0]
-            labels = relabelling(qubits).values()
-        for qubit in circuit.all_qubits() - set(labels):
-            raise ValueError(
-                f"Expected input circuits on the layer's qubits, but one acts on {qubit!r}."
+    def _frequencies(self, inputs: Array, settings: Array) -> Array:
+        counts = self._count(inputs, settings)
+        totals, shots = counts.sum(axis=2, keepdims=True), self.program.options.shots
+        if shots and not np.isin(totals, (0, shots)).all():
+            raise RuntimeError(
+                f"Expected {shots} shots from the sampler, but got "
+                f"{totals[totals != shots].max()}. "
+                "hardware.measure and predict_from_counts take any number."
             )
+        return counts / np.where(totals, totals, np.nan)
+
+    def _count(self, inputs: Array, settings: Array) -> Array:
+        """Counts `[input, setting, outcome]`."""
+        measured, shots = self.program.measured, self.program.options.shots
+        resolvers = [cirq.ParamResolver(dict(zip(self._symbols, row))) for row in settings.tolist()]
+        tail = self._circuit + cirq.Circuit(cirq.measure(*measured, key=KEY))
+        counts = np.zeros((len(inputs), len(settings), 2 ** len(measured)), int if shots else float)
+        rows = [r for r, x in enumerate(inputs) if inputs.ndim == 1 or 0 < abs(x).max() < np.inf]
+        if not shots:
+            for row in rows:
+                counts[row] = [self._exactly(inputs[row], resolver) for resolver in resolvers]
+            return counts
+        size = BATCH // len(settings)
+        for part in (rows[first : first + size] for first in range(0, len(rows), size)):
+            programs = [self._circuit_for(inputs[row]) + tail for row in part]
+            for row, found in zip(part, run_jobs(self._sampler, programs, resolvers, shots)):
+                if isinstance(found, Exception):
+                    warnings.warn(f"The job for input {row} failed: {found}", RuntimeWarning, 2)
+                else:
+                    counts[row] = [tally(self._misread(one.measurements[KEY])) for one in found]
+        return counts
+
+    def _misread(self, bits: Array) -> Array:
+        chances = np.take(self.program.options.readout_error, bits.astype(int))
+        return bits.astype(int) ^ (self._random.random(bits.shape) < chances)
+
+    def _circuit_for(self, one: bytes | Array) -> cirq.Circuit:
+        qubits = self.program.qubits
+        if not isinstance(one, bytes):
+            return prepare_state(one, qubits)
+        if one.startswith(b"{"):
+            circuit, labels = storage.from_text(one), storage.from_text(storage.to_text(qubits))
+        else:
+            circuit = require("tensorflow_quantum").from_tensor(np.array([one]))[0]
+            labels = list(relabelling(qubits).values())
+        check_qubits([circuit], labels)
         return circuit.transform_qubits(dict(zip(labels, qubits)))
 
-    def _run(self, inputs: Sequence[Input], settings: NDArray[Any]) -> NDArray[Any]:
-        """Tables `[input, setting, outcome]`."""
-        qubits, measured = self._program.qubits, self._program.measured
-        resolvers = [cirq.ParamResolver(dict(zip(self._symbols, row))) for row in settings.tolist()]
-        if self._sampler is None:
-            return np.array([[self._exactly(one, r) for r in resolvers] for one in inputs])
-        tail = self._circuit + cirq.Circuit(cirq.measure(*measured, key=KEY))
-        programs = [
-            (one if isinstance(one, cirq.Circuit) else prepare_state(one, qubits)) + tail
-            for one in inputs
-        ]
-        results = self._sampler.run_batch(
-            programs, [resolvers] * len(programs), self._experiment.shots or 0
-        )
-        return np.array([[self._count(result) for result in sweep] for sweep in results])
-
-    def _count(self, result: cirq.Result) -> NDArray[Any]:
-        bits = result.measurements[KEY].astype(int)
-        chances = np.take(self._experiment.readout_error, bits)
-        return frequencies(bits ^ (self._random.random(bits.shape) < chances))
-
-    def _exactly(self, start: Input, resolver: cirq.ParamResolver) -> NDArray[Any]:
-        qubits = list(self._program.qubits)
-        circuit, state = (
-            (start + self._circuit, 0)
-            if isinstance(start, cirq.Circuit)
-            else (self._circuit, start)
-        )
+    def _exactly(self, start: bytes | Array, resolver: cirq.ParamResolver) -> Array:
+        qubits = list(self.program.qubits)
+        check_memory("This density matrix", 64 * 4 ** len(qubits), "Set shots=.")
         simulator = cirq.DensityMatrixSimulator(dtype=np.complex128)
-        matrix = simulator.simulate(circuit, resolver, qubits, state).final_density_matrix
+        circuit = self._circuit_for(start) + self._circuit
+        matrix = simulator.simulate(circuit, resolver, qubits).final_density_matrix
         diagonal = matrix.diagonal().real.clip(0).reshape([2] * len(qubits))
-        kept = [qubits.index(qubit) for qubit in self._program.measured]
+        kept = [qubits.index(qubit) for qubit in self.program.measured]
         return np.einsum(diagonal, range(len(qubits)), kept).ravel()
+
+
+def _refuse_curvature(_: tf.Tensor) -> Any:
+    raise ValueError("Parameter shifts give no second derivative. Use backend='tensorflow'.")

@@ -3,11 +3,20 @@
 import numpy as np
 import tensorflow as tf
 
+from tfq_qcnn.engines.program import Run
+
 MOST_DRAWN = 2000
 """Up to this many shots are drawn one by one, which XLA can compile. More are drawn as counts."""
 
 
-def misread(table: tf.Tensor, errors: tuple[float, float]) -> tf.Tensor:
+def measured(table: tf.Tensor, options: Run, draw: tf.Tensor | None) -> tf.Tensor:
+    """Any engine's table, as `options` measure it."""
+    if any(options.readout_error):
+        table = _misread(table, options.readout_error)
+    return _sampled(table, options.shots, draw) if options.shots else table
+
+
+def _misread(table: tf.Tensor, errors: tuple[float, float]) -> tf.Tensor:
     """Flips each measured bit of `[batch, 2**m]`: `errors` are the chances for a 0 and a 1."""
     size = table.shape[1]
     confusion = np.array([[1 - errors[0], errors[0]], [errors[1], 1 - errors[1]]])
@@ -17,7 +26,7 @@ def misread(table: tf.Tensor, errors: tuple[float, float]) -> tf.Tensor:
     return tf.reshape(table, [-1, size])
 
 
-def sampled(table: tf.Tensor, shots: int, seed: tf.Tensor) -> tf.Tensor:
+def _sampled(table: tf.Tensor, shots: int, seed: tf.Tensor) -> tf.Tensor:
     """The frequencies of one joint sample from each row, with the gradient of the row itself."""
     exact = tf.stop_gradient(table)
     safe = tf.where(tf.math.is_finite(exact), exact, tf.ones_like(exact))

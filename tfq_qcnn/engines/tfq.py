@@ -1,6 +1,7 @@
 """The TensorFlow Quantum engine: qsim's ops on tensors of circuits."""
 
 import functools
+import hashlib
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -10,18 +11,26 @@ import numpy as np
 import tensorflow as tf
 import tensorflow.experimental.numpy as tnp
 
-from tfq_qcnn.checks import check_memory
-from tfq_qcnn.circuits import preparation
+from tfq_qcnn.checks import Array, check_memory
+from tfq_qcnn.circuits import preparation, storage
 from tfq_qcnn.circuits.elementary import POWERS, Rotation, Step, lower, narrower
-from tfq_qcnn.engines.base import Program
+from tfq_qcnn.engines.base import Engine
+from tfq_qcnn.engines.program import Program
 from tfq_qcnn.hadamard import walsh_hadamard
 from tfq_qcnn.optional import require
+from tfq_qcnn.states import as_batch
+from tfq_qcnn.states.circuits import check_qubits, qubits_of
 
 
-class TFQEngine:
+class TFQEngine(Engine):
     """Appends the program to each input circuit, or to one that prepares each input vector."""
 
-    def __init__(self, program: Program) -> None:
+    backend, takes, automatic = "tfq", ("vectors", "circuits"), ("circuits",)
+
+    def __init__(self, program: Program, dtype: tf.DType) -> None:
+        super().__init__(program, dtype)
+        if dtype != tf.float32:
+            raise ValueError("Expected dtype 'float32' for TensorFlow Quantum, which has no other.")
         self._tfq = tfq = require("tensorflow_quantum")
         check_memory(
             f"Simulating {len(program.qubits)} qubits in TensorFlow Quantum",
@@ -46,13 +55,27 @@ class TFQEngine:
             analytic_op=tfq.get_expectation_op()
         )
 
+    def encode(self, circuits: Sequence[cirq.AbstractCircuit]) -> Array:
+        return circuit_tensor(circuits, self.program.qubits).numpy()
+
+    def check(self, inputs: Array) -> None:
+        if inputs.ndim == 1:
+            _assert_on_qubits(tf.constant(inputs), self._qubits)
+
+    def predict(self, inputs: tf.Tensor, parameters: tf.Tensor) -> tf.Tensor:
+        # A SavedModel that held the gradient's op would not load, since TFQ registers that lazily.
+        return self._run(self._tfq.get_expectation_op(), inputs, parameters)
+
     def __call__(self, inputs: tf.Tensor, parameters: tf.Tensor) -> tf.Tensor:
+        return self._run(self._expectation, inputs, parameters)
+
+    def _run(self, expectation: Any, inputs: tf.Tensor, parameters: tf.Tensor) -> tf.Tensor:
         batch = tf.shape(inputs)[0]
         names = self._names
         values = tf.tile(tf.cast(self._angles(parameters), tf.float32)[None], [batch, 1])
         if inputs.dtype == tf.string:
             # A batch comes from one source, so its first circuit shows a mistake of labels.
-            with tf.control_dependencies([assert_on_qubits(inputs[:1], self._qubits)]):
+            with tf.control_dependencies([_assert_on_qubits(inputs[:1], self._qubits)]):
                 circuits = tf.identity(inputs)
         else:
             largest = tf.stop_gradient(tf.reduce_max(tf.abs(inputs), 1, keepdims=True))
@@ -61,7 +84,7 @@ class TFQEngine:
             template, extra = _template(tuple(self._qubits), exponents.shape[1])
             circuits = tf.tile(template, [batch])
             names, values = extra + names, tf.concat([exponents, values], 1)
-        parities = self._expectation(
+        parities = expectation(
             self._tfq.append_circuit(circuits, tf.tile(self._program, [batch])),
             tf.constant(names, tf.string),
             values,
@@ -84,8 +107,9 @@ def circuit_tensor(inputs: Any, qubits: Sequence[cirq.Qid] | None = None) -> tf.
         qubits: The layer's `qubits`. For state vectors the default is that of `qcnn_classifier`.
     """
     tfq = require("tensorflow_quantum")
-    if preparation.is_circuit_list(inputs):
-        labels = relabelling(qubits or sorted({q for c in inputs for q in c.all_qubits()}))
+    if as_batch(inputs)[0].name == "circuits":
+        check_qubits(inputs, qubits or qubits_of(inputs))
+        labels = relabelling(qubits_of(inputs))
         return tfq.convert_to_tensor(
             [_serialisable(lower(c.all_operations()), labels) for c in inputs]
         )
@@ -95,14 +119,26 @@ def circuit_tensor(inputs: Any, qubits: Sequence[cirq.Qid] | None = None) -> tf.
     return tfq.resolve_parameters(tf.tile(template, [len(states)]), tf.constant(names), exponents)
 
 
+def load_ops() -> None:
+    """Registers the ops that an exported engine uses, which TFQ does only when they are run."""
+    tfq = require("tensorflow_quantum")
+    empty = tfq.convert_to_tensor([cirq.Circuit()])
+    observable = tfq.convert_to_tensor([[cirq.PauliSum()]])
+    nothing = tf.constant([], tf.string)
+    tfq.get_expectation_op()(tfq.append_circuit(empty, empty), nothing, [[]], observable)
+
+
 def relabelling(qubits: Sequence[cirq.Qid]) -> dict[cirq.Qid, cirq.Qid]:
-    """TFQ's label for each qubit: its own if TFQ knows the type, or else a row of the grid."""
-    if set(map(type, qubits)) in ({cirq.GridQubit}, {cirq.LineQubit}):
-        return dict(zip(qubits, qubits))
-    return dict(zip(qubits, cirq.GridQubit.rect(1, len(qubits))))
+    """TFQ's label for each qubit. Any that it does not know gets one that its name alone fixes."""
+
+    def label(qubit: cirq.Qid) -> cirq.Qid:
+        place = int.from_bytes(hashlib.sha256(storage.to_text(qubit).encode()).digest()[:7])
+        return cirq.GridQubit(*divmod(place, 2**28))
+
+    return {q: q if type(q) in (cirq.GridQubit, cirq.LineQubit) else label(q) for q in qubits}
 
 
-def assert_on_qubits(circuits: tf.Tensor, qubits: Sequence[cirq.Qid]) -> Any:
+def _assert_on_qubits(circuits: tf.Tensor, qubits: Sequence[cirq.Qid]) -> Any:
     """Fails if a circuit uses another qubit, which TFQ would silently put in a second register."""
     fields = circuits
     path = (("Program", "circuit"), ("Circuit", "moments"), ("Moment", "operations"))

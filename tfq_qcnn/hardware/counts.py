@@ -8,39 +8,36 @@ import cirq
 import numpy as np
 import pydantic
 import tensorflow as tf
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from tfq_qcnn.checks import shape_error
+from tfq_qcnn.checks import Array, check_choice, refuse_rows, shape_error
+from tfq_qcnn.datasets.labels import UNKNOWN, read_labels
+from tfq_qcnn.datasets.states import QUBIT_ORDERS
 from tfq_qcnn.io import PathLike, read_text
 from tfq_qcnn.io.tables import read_sheet
-from tfq_qcnn.labels import label_indices
-from tfq_qcnn.layers import PlainHead
+from tfq_qcnn.layers import Head
 from tfq_qcnn.models import Classifier, batches, rebuild
 
-Counts = NDArray[np.int64]
 
-
-def measure(model: Classifier, inputs: Any, sampler: cirq.Sampler, *, shots: int) -> Counts:
+def measure(model: Classifier, inputs: Any, sampler: cirq.Sampler, *, shots: int) -> Array:
     """Counts `(batch, channel, outcome)` of the model's circuit after each state or circuit.
 
-    Any noise that the model simulates is left out, since the sampler brings its own.
+    Any noise that the model simulates is left out, since the sampler brings its own. The counts
+    are those that came back. An input whose job failed has none, and is named in a warning.
     """
-    quantum = rebuild(model, backend=sampler, shots=shots, noise=None, readout_error=0).quantum
+    quantum = model.quantum.changed(backend=sampler, shots=shots, noise=None, readout_error=0)
     inputs = quantum.checked_input(inputs)
     quantum.announce(predicted=len(inputs))
-    return np.rint(quantum(inputs).numpy().astype(float) * shots).astype(np.int64)
+    engine: Any = quantum.engine("vectors")
+    counts = engine.counts(inputs, tf.convert_to_tensor(quantum.parameters))
+    return counts.reshape(-1, *_table_shape(model))
 
 
-def predict_from_counts(model: Classifier, counts: ArrayLike) -> NDArray[Any]:
-    """Class probabilities from counts of shape `(batch, channel, outcome)`."""
+def predict_from_counts(model: Classifier, counts: ArrayLike) -> Array:
+    """Class probabilities from counts `(batch, channel, outcome)`, or NaN where there are none."""
     tables, totals = _frequencies(model, counts)
-    head, probabilities = model.head, np.empty((len(tables), len(model.classes)), np.float32)
-    for total in np.unique(totals):
-        copy = type(head).from_config({**head.get_config(), "shots": total})
-        copy.build(tables.shape)
-        copy.set_weights(head.get_weights())
-        probabilities[totals == total] = copy(tables[totals == total])
-    return probabilities
+    shots = {"shots": totals} if isinstance(model.head, Head) else {}
+    return np.where(totals[:, None], model.head(tables, **shots), np.nan)
 
 
 def refit_head(
@@ -56,16 +53,17 @@ def refit_head(
     The plain head has no weights, and stays as it is.
     """
     tables, totals = _frequencies(model, counts)
-    indices = label_indices(labels, model.classes, len(tables))
-    refitted = rebuild(model, shots=int(np.median(totals)))
-    if not isinstance(model.head, PlainHead):
+    indices = np.asarray(read_labels(labels, len(tables), model.classes))
+    usable = (totals > 0) & (indices != UNKNOWN)
+    refitted = rebuild(model, shots=int(np.median(totals[usable])))
+    if refitted.head.trainable_weights:
         alone = tf.keras.Sequential([tf.keras.Input(tables.shape[1:]), refitted.head])
         alone.compile(tf.keras.optimizers.Adam(learning_rate), "sparse_categorical_crossentropy")
-        alone.fit(**batches(tables, indices), epochs=epochs, verbose=0)
+        alone.fit(**batches(tables[usable], indices[usable]), epochs=epochs, verbose=0)
     return refitted
 
 
-def _frequencies(model: Classifier, counts: ArrayLike) -> tuple[NDArray[np.float32], Counts]:
+def _frequencies(model: Classifier, counts: ArrayLike) -> tuple[Array, Array]:
     array, shape = np.asarray(counts), _table_shape(model)
     if array.shape[1:] != shape:
         raise shape_error(
@@ -75,48 +73,62 @@ def _frequencies(model: Classifier, counts: ArrayLike) -> tuple[NDArray[np.float
             "Pass a table for each input.",
         )
     whole = (np.isfinite(array) & (array >= 0) & (array == np.rint(array))).all(axis=(1, 2))
-    for row in np.flatnonzero(~whole | ~array.any(axis=(1, 2))):
-        raise ValueError(
-            f"Expected whole, non-negative counts and at least one shot, but input {row} has not."
-        )
-    totals = array.sum(axis=(1, 2)).astype(np.int64)
-    return (array / totals[:, None, None]).astype(np.float32), totals
+    refuse_rows(~whole, "Expected whole, non-negative counts, but input {} has others.")
+    if not array.any():
+        raise ValueError("Expected at least one shot, but got none.")
+    totals = array.sum(axis=(1, 2))
+    return (array / totals.clip(1)[:, None, None]).astype(model.quantum.dtype), totals
 
 
 def _table_shape(model: Classifier) -> tuple[int, int]:
     return 2 ** len(model.quantum.attention_qubits), 2 ** len(model.quantum.target_qubits)
 
 
-def read_counts(path: PathLike, model: Classifier) -> tuple[list[str], Counts]:
+def read_counts(
+    path: PathLike, model: Classifier, *, qubit_order: str | None = None
+) -> tuple[list[str], Array]:
     """The inputs' names, and their counts `(batch, channel, outcome)`.
 
-    The file is CSV with the columns `input`, `bits` and `count`, or a `.json` list with one
-    `{bits: count}` for each input. Bits list the attention qubits, then the target qubits.
+    Args:
+        path: CSV with the columns `input`, `bits` and `count`, or a `.json` list with one
+            `{bits: count}` for each input.
+        model: The classifier whose circuit was measured.
+        qubit_order: `"cirq"` if the bits list the attention qubits and then the target qubits, or
+            `"qiskit"` if they are reversed, as in its `get_counts()`. A file cannot tell.
     """
-    shape = _table_shape(model)
-    width = (shape[0] * shape[1]).bit_length() - 1
+    if qubit_order is None:
+        raise ValueError(
+            "Expected the qubit order of the bits, which the file cannot tell: 'cirq' if the "
+            "first qubit measured comes first, or 'qiskit' if it comes last."
+        )
+    check_choice("qubit_order", qubit_order, QUBIT_ORDERS)
+    width = len(model.quantum.program.measured)
     if Path(path).suffix.lower() == ".json":
+        one = dict[str, pydantic.NonNegativeInt]
         try:
-            loaded = pydantic.TypeAdapter(list[dict[str, int]]).validate_json(read_text(path))
-        except pydantic.ValidationError as error:
-            reason = error.errors()[0]["msg"]
-            raise ValueError(
-                f'Expected a list such as [{{"010": 5}}] in {path}. {reason}.'
-            ) from None
-        names = [str(index) for index in range(len(loaded))]
-        entries = [(name, *entry) for name, one in zip(names, loaded) for entry in one.items()]
-    else:
-        table = read_sheet(path)
-        # A spreadsheet drops leading zeros.
-        bits = [text.zfill(width) for text in table.text("bits")]
-        entries = list(zip(table.text("input"), bits, table.numbers(["count"])[:, 0]))
-        names = list(dict.fromkeys(table.text("input")))
-    counts = {name: np.zeros(2**width, np.int64) for name in names}
-    for name, text, count in entries:
-        if not re.fullmatch(f"[01]{{{width}}}", text) or count < 0 or count != int(count):
-            raise ValueError(
-                f"Expected {width} bits and a whole, non-negative count in {path}, but input "
-                f"{name} has {text!r} with {count}."
+            loaded = pydantic.TypeAdapter(list[one] | one).validate_json(
+                read_text(path), strict=True
             )
-        counts[name][int(text, 2)] += int(count)
-    return names, np.array(list(counts.values())).reshape(-1, *shape)
+        except pydantic.ValidationError:
+            raise ValueError(f'Expected a list such as [{{"010": 5}}] in {path}.') from None
+        inputs = {
+            str(index): [*one.items()]
+            for index, one in enumerate([loaded] if isinstance(loaded, dict) else loaded)
+        }
+    else:
+        sheet, inputs = read_sheet(path), {}
+        bits = sheet.text("bits")
+        # A spreadsheet drops leading zeros. Only a row of full width shows that this is the cause.
+        if bits.str.len().max() == width:
+            bits = bits.where(bits.str.match("0."), bits.str.zfill(width))
+        for name, *entry in zip(
+            sheet.text("input"), bits, sheet.numbers(["count"], whole=True)[:, 0]
+        ):
+            inputs.setdefault(name, []).append(tuple(entry))
+    counts = np.zeros((len(inputs), 2**width), np.int64)
+    for row, (name, entries) in zip(counts, inputs.items()):
+        for text, count in entries:
+            if not re.fullmatch(f"[01]{{{width}}}", text):
+                raise ValueError(f"Expected {width} bits in {path}, but input {name} has {text!r}.")
+            row[int(text if qubit_order == "cirq" else text[::-1], 2)] += int(count)
+    return list(inputs), counts.reshape(-1, *_table_shape(model))

@@ -6,14 +6,16 @@ from typing import Any, cast
 
 import cirq
 import cirq_google
+import duet
 import networkx as nx
 import numpy as np
 from cirq_google.engine import virtual_engine_factory as virtual
 
 from tfq_qcnn.checks import check_choice
-from tfq_qcnn.hardware.native import Unitary, merged, native_circuit, unitaries
+from tfq_qcnn.circuits.jobs import JobsFailed, Outcome
+from tfq_qcnn.circuits.native import Unitary, merged, native_circuit, unitaries
 from tfq_qcnn.hardware.placement import best_route
-from tfq_qcnn.optional import available, require
+from tfq_qcnn.optional import noisy_simulator
 
 
 def virtual_processors() -> list[str]:
@@ -91,14 +93,7 @@ class Processor(cirq.Sampler):
         self.noise = (
             None if sampler else cirq_google.NoiseModelFromGoogleNoiseProperties(calibration)
         )
-        if sampler is None:
-            simulator = (
-                require("qsimcirq").QSimSimulator
-                if available("qsimcirq")
-                else cirq.DensityMatrixSimulator
-            )
-            sampler = simulator(seed=seed)
-        self._sampler = sampler
+        self._sampler = sampler or noisy_simulator(seed)
 
     def compile(self, circuit: cirq.AbstractCircuit) -> Compiled:
         """The circuit in native gates on good qubits. It has no symbols, and measures only last."""
@@ -133,20 +128,25 @@ class Processor(cirq.Sampler):
     def run_batch(
         self, programs: Any, params_list: Any = None, repetitions: Any = 1
     ) -> list[list[cirq.Result]]:
-        """Compiles every circuit at every setting, and sends them all in one batch."""
-        params_list, repetitions = self._normalize_batch_args(programs, params_list, repetitions)
-        sweeps = [list(cirq.to_resolvers(params)) for params in params_list]
-        circuits, shots = [], []
-        for program, sweep, count in zip(programs, sweeps, repetitions):
-            for resolver in sweep:
+        """Compiles every circuit at every setting, and runs each as a job of its own."""
+
+        async def job(program: cirq.Circuit, params: cirq.Sweepable, shots: int) -> Outcome:
+            resolvers, results = list(cirq.to_resolvers(params)), []
+            for resolver in resolvers:
                 native = self.compile(cirq.resolve_parameters(program, resolver)).circuit
-                circuits.append(native if self.noise is None else native.with_noise(self.noise))
-                shots.append(count)
-        results = iter(self._sampler.run_batch(circuits, repetitions=shots))
-        return [
-            [cirq.ResultDict(params=r, records=next(results)[0].records) for r in sweep]
-            for sweep in sweeps
-        ]
+                noisy = native if self.noise is None else native.with_noise(self.noise)
+                try:
+                    (found,) = await self._sampler.run_sweep_async(noisy, None, shots)
+                except Exception as error:
+                    return error
+                results.append(cirq.ResultDict(params=resolver, records=found.records))
+            return results
+
+        jobs = zip(programs, *self._normalize_batch_args(programs, params_list, repetitions))
+        outcomes: Any = duet.pstarmap(job, list(jobs))
+        if any(isinstance(outcome, Exception) for outcome in outcomes):
+            raise JobsFailed(outcomes)
+        return outcomes
 
 
 def _gate_and_errors(device: cirq_google.GridDevice, noise: Any) -> tuple[cirq.Gate, nx.Graph]:

@@ -6,6 +6,7 @@ from tfq_qcnn.io.files import (
     check_absent,
     check_format,
     digest,
+    file_digest,
     read_arrays,
     read_text,
 )
@@ -16,6 +17,7 @@ __all__ = [
     "check_absent",
     "check_format",
     "digest",
+    "file_digest",
     "read_arrays",
     "read_text",
 ]

@@ -74,6 +74,18 @@ def digest(data: object) -> str:
     return hashlib.sha256(json.dumps([_code(), data], sort_keys=True).encode()).hexdigest()[:12]
 
 
+def file_digest(path: PathLike) -> str:
+    """The same for a file's content."""
+    status = os.stat(path)
+    return _content(os.fspath(path), status.st_mtime_ns, status.st_size)
+
+
+@functools.cache
+def _content(path: str, *_: int) -> str:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 @functools.cache
 def _code() -> str:
     sources = sorted(Path(__file__).parents[1].rglob("*.py"))

@@ -19,8 +19,8 @@ class Folder:
         work: A place for unfinished work, which outlives a killed job.
     """
 
-    def __init__(self, path: PathLike) -> None:
-        self.path = Path(path)
+    def __init__(self, path: PathLike, job: str) -> None:
+        self.path, self._list = Path(path), f".{job}.json"
         self.work = self.path / ".unfinished"
         self._new, self._old, self._plan = (self.work / name for name in ("new", "old", "plan"))
         self._lock = filelock.FileLock(self.path / ".lock", blocking=False)
@@ -39,15 +39,23 @@ class Folder:
         self._lock.release()
 
     @contextlib.contextmanager
-    def replacing(self, names: Iterable[str]) -> Iterator[Path]:
-        """Yields an empty folder, whose files then take the place of all `names` together."""
+    def replacing(self, names: Iterable[str] = (), spare: Iterable[Path] = ()) -> Iterator[Path]:
+        """Yields an empty folder, whose files then all together replace the last job's.
+
+        Those are the files that it listed, and any `names`, but none of `spare`.
+        """
+        listed = self.path / self._list
+        old = [*names, *(json.loads(listed.read_text()) if listed.exists() else [])]
+        kept = {path.resolve() for path in spare}
+        old = [name for name in old if (self.path / name).resolve() not in kept]
         shutil.rmtree(self._new, ignore_errors=True)
         self._new.mkdir(parents=True)
         try:
             yield self._new
             new = [str(p.relative_to(self._new)) for p in self._new.rglob("*") if p.is_file()]
+            (self._new / self._list).write_text(json.dumps(new))
             with atomic(self._plan) as scratch:
-                scratch.write_text(json.dumps({"old": [*names, *new], "new": new}))
+                scratch.write_text(json.dumps({"old": old + new, "new": [*new, self._list]}))
         except BaseException:
             shutil.rmtree(self._new)
             raise

@@ -1,7 +1,7 @@
 """Keras layers: encodings, the quantum layer, and heads."""
 
-from tfq_qcnn.layers.encodings import AmplitudeEncoding, AngleEncoding
-from tfq_qcnn.layers.heads import ChannelAttention, DenseHead, PlainHead, TemperatureHead
+from tfq_qcnn.layers.encodings import AmplitudeEncoding, AngleEncoding, Encoding
+from tfq_qcnn.layers.heads import ChannelAttention, DenseHead, Head, PlainHead, TemperatureHead
 from tfq_qcnn.layers.pqc import ChannelPQC
 
 __all__ = [
@@ -10,6 +10,8 @@ __all__ = [
     "ChannelAttention",
     "ChannelPQC",
     "DenseHead",
+    "Encoding",
+    "Head",
     "PlainHead",
     "TemperatureHead",
 ]

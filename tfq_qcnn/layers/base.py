@@ -6,7 +6,13 @@ from typing import Any
 
 import tensorflow as tf
 
-register = tf.keras.utils.register_keras_serializable("tfq_qcnn")
+IS_KERAS_3 = hasattr(tf.keras, "ops")
+
+
+def register(kind: type) -> Any:
+    """Lets Keras load this class by its name."""
+    is_ours = kind.__module__.startswith("tfq_qcnn.")
+    return tf.keras.utils.register_keras_serializable("tfq_qcnn" if is_ours else "Custom")(kind)
 
 
 def plain_python(function: Callable[..., Any]) -> Any:
@@ -18,17 +24,44 @@ def plain_python(function: Callable[..., Any]) -> Any:
 
 
 class Layer(tf.keras.layers.Layer):
-    """Computes in float32 or float64, even under a mixed-precision policy, and casts no input."""
+    """Computes in float32 or float64, even under a mixed-precision policy, and casts no input.
+
+    A subclass loads in any process that has defined it.
+    """
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        register(cls)
 
     def __init__(self, *, dtype: Any = None, **kwargs: Any) -> None:
         name = tf.as_dtype(getattr(dtype, "name", dtype) or tf.keras.backend.floatx()).name
         if name not in ("float32", "float64"):
             raise ValueError(f"Expected dtype 'float32' or 'float64', but got {name!r}.")
-        super().__init__(dtype=name, **{**kwargs, "autocast": False})
+        super().__init__(dtype=self._input_type(name), **{**kwargs, "autocast": False})
+        self._precision = name
+
+    @staticmethod
+    def _input_type(precision: str) -> str:
+        """What a `Sequential` model without an `Input` casts its data to."""
+        return precision
+
+    @property
+    def dtype(self) -> str:
+        return self._precision
+
+    def add_weight(self, *args: Any, dtype: Any = None, **kwargs: Any) -> Any:
+        return super().add_weight(*args, dtype=dtype or self.dtype, **kwargs)
 
     def get_config(self) -> dict[str, Any]:
         """Plain data, which means the same to Keras 3 and to tf-keras."""
         return {"name": self.name, "trainable": self.trainable, "dtype": self.dtype}
+
+
+def uncast(inputs: Any) -> tf.Tensor:
+    """The inputs as they were before Keras cast them to the type of a model's `Input`."""
+    inputs = tf.convert_to_tensor(inputs)
+    is_cast = tf.is_symbolic_tensor(inputs) and inputs.op.type == "Cast"
+    return inputs.op.inputs[0] if is_cast else inputs
 
 
 def seeded(initializer: Any, seed: int | None) -> Any:

@@ -1,25 +1,40 @@
 """Heads: from the table `(batch, channel, outcome)` to class probabilities."""
 
-from typing import Any
+import math
+from typing import Any, ClassVar
 
 import tensorflow as tf
 
 from tfq_qcnn.checks import check_count, shape_error
 from tfq_qcnn.circuits.readout import EMPTY
-from tfq_qcnn.layers.base import Layer, plain_python, register, seeded
+from tfq_qcnn.layers.base import Layer, plain_python, seeded
 
 PRIOR_SHOTS = 4.0
 """With shots, a channel that this many reached has half its say."""
+LOGIT_SPAN = 64
+"""What a classifier's logits span at the start, unless that would only amplify shot noise."""
+
+HEADS: dict[str, type["Head"]] = {}
 
 
 class Head(Layer):
-    """What the heads share.
+    """A subclass defines `logits` and perhaps `initial_weights`. `head=` then takes its `key`.
 
     Args:
         n_classes: Keeps the first outcomes as the classes. By default all are kept.
         shots: How many measurements made the table, or `None` if it is exact.
         initial_scale: Where the weights start, which sets the scale of the logits. The paper has 1.
+        seed: Fixes any random initial weights.
     """
+
+    key: ClassVar[str]
+    reads_channels: ClassVar[bool] = True
+    outcomes_are_classes: ClassVar[bool] = True
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if "key" in vars(cls):
+            HEADS[cls.key] = cls
 
     def __init__(
         self,
@@ -27,14 +42,28 @@ class Head(Layer):
         *,
         shots: int | None = None,
         initial_scale: float = 1.0,
+        seed: int | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         for name, value, minimum in (("n_classes", n_classes, 2), ("shots", shots, 1)):
             if value is not None:
                 check_count(name, value, minimum)
-        self._initial = tf.keras.initializers.Constant(float(initial_scale))
         self.n_classes, self.shots = n_classes and int(n_classes), shots and int(shots)
+        self.initial_scale, self.seed = float(initial_scale), seed
+
+    @classmethod
+    def good_scale(cls, n_channels: int, shots: int | None) -> float:
+        """The `initial_scale` that a classifier gives this head."""
+        return min(LOGIT_SPAN, 1.6 * math.sqrt(shots or math.inf))
+
+    def initial_weights(self, n_channels: int, n_outcomes: int, n_classes: int) -> dict[str, Any]:
+        """The starting value of each weight, under the name of the attribute that will hold it."""
+        return {}
+
+    def logits(self, table: tf.Tensor, shots: Any, *weights: tf.Tensor) -> tf.Tensor:
+        """`[batch, classes]`. `shots` is `None` for an exact table, or else `[batch, 1]`."""
+        raise NotImplementedError
 
     def compute_output_shape(self, input_shape: Any) -> tuple[int | None, int]:
         if len(input_shape) != 3 or None in input_shape[1:]:
@@ -44,41 +73,44 @@ class Head(Layer):
 
     def build(self, input_shape: Any) -> None:
         _, n_classes = self.compute_output_shape(tuple(input_shape))
-        self._create_weights(input_shape[1], input_shape[2], n_classes)
-        self.built = True
-
-    def _create_weights(self, n_channels: int, n_outcomes: int, n_classes: int) -> None:
-        if n_classes > n_outcomes:
+        if self.outcomes_are_classes and n_classes > input_shape[2]:
             raise ValueError(
-                f"Expected at most {n_outcomes} classes, one for each outcome of the target "
+                f"Expected at most {input_shape[2]} classes, one for each outcome of the target "
                 f"qubits, but got {n_classes}. Use more target qubits."
             )
+        for name, start in self.initial_weights(input_shape[1], input_shape[2], n_classes).items():
+            value = tf.cast(tf.convert_to_tensor(start, dtype_hint=self.dtype), self.dtype)
+            weight = self.add_weight(
+                name=name, shape=value.shape, initializer=lambda *_, v=value, **__: v
+            )
+            setattr(self, name, weight)
+        self.built = True
 
     @plain_python
-    def call(self, table: Any) -> tf.Tensor:
+    def call(self, table: Any, shots: Any = None) -> tf.Tensor:
+        """`shots`, of shape `(batch,)`, is for tables of other numbers of shots than its own."""
         self.compute_output_shape(tuple(table.shape))
-        return self._classify(tf.cast(table, self.dtype))
-
-    def _classify(self, table: tf.Tensor) -> tf.Tensor:
-        raise NotImplementedError
+        shots = self.shots if shots is None else shots
+        shots = None if shots is None else tf.reshape(tf.cast(shots, self.dtype), [-1, 1])
+        weights = map(tf.convert_to_tensor, self.weights)
+        return tf.nn.softmax(self.logits(tf.cast(table, self.dtype), shots, *weights))
 
     def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "n_classes": self.n_classes, "shots": self.shots}
+        names = ("n_classes", "shots", "initial_scale", "seed")
+        return {**super().get_config(), **{name: getattr(self, name) for name in names}}
 
 
-@register
 class PlainHead(Head):
     """The target qubits' probabilities, whatever the channel: Eq. 1 of the paper."""
 
-    def _classify(self, table: tf.Tensor) -> tf.Tensor:
+    key, reads_channels = "plain", False
+
+    def logits(self, table: tf.Tensor, shots: Any, *weights: tf.Tensor) -> tf.Tensor:
         # Half a shot for each class keeps the loss and its gradient alive where none was drawn.
-        kept = tf.reduce_sum(table, 1)[:, : self.n_classes] + (
-            0.5 / self.shots if self.shots else 1e-12
-        )
-        return kept / tf.reduce_sum(kept, 1, keepdims=True)
+        floor = 1e-12 if shots is None else 0.5 / shots
+        return tf.math.log(tf.reduce_sum(table, 1)[:, : self.n_classes] + floor)
 
 
-@register
 class ChannelAttention(Head):
     """A softmax of each channel's own distribution, summed with a weight a channel: Eqs. 2 to 4.
 
@@ -90,63 +122,56 @@ class ChannelAttention(Head):
     array([[0.731, 0.269]], dtype=float32)
     """
 
-    def _create_weights(self, n_channels: int, n_outcomes: int, n_classes: int) -> None:
-        super()._create_weights(n_channels, n_outcomes, n_classes)
-        self.channel_weights = self.add_weight(
-            name="channel_weights", shape=(n_channels,), initializer=self._initial
-        )
+    key = "attention"
 
-    def _classify(self, table: tf.Tensor) -> tf.Tensor:
-        reached = tf.reduce_sum(table, 2, keepdims=True)
-        if self.shots:
-            share = 1 / (reached + PRIOR_SHOTS / self.shots)
-        else:
+    @classmethod
+    def good_scale(cls, n_channels: int, shots: int | None) -> float:
+        shrinking = PRIOR_SHOTS / (shots or math.inf)
+        return super().good_scale(n_channels, shots) * (1 / n_channels + shrinking)
+
+    def initial_weights(self, n_channels: int, n_outcomes: int, n_classes: int) -> dict[str, Any]:
+        return {"channel_weights": [self.initial_scale] * n_channels}
+
+    def logits(self, table: tf.Tensor, shots: Any, *weights: tf.Tensor) -> tf.Tensor:
+        reached = tf.reduce_sum(table, 2)
+        if shots is None:
             share = tf.cast(reached >= EMPTY, self.dtype) / tf.maximum(reached, EMPTY)
-        logits = tf.reduce_sum(table * (share * self.channel_weights[:, None]), 1)
-        return tf.nn.softmax(logits[:, : self.n_classes])
+        else:
+            share = 1 / (reached + PRIOR_SHOTS / shots)
+        return tf.reduce_sum(table * tf.expand_dims(share * weights[0], 2), 1)[:, : self.n_classes]
 
 
-@register
 class TemperatureHead(Head):
     """A control for attention: its scale of logits, `channels * weight`, without its channels."""
 
-    def _create_weights(self, n_channels: int, n_outcomes: int, n_classes: int) -> None:
-        super()._create_weights(n_channels, n_outcomes, n_classes)
-        self.scale = self.add_weight(name="scale", shape=(), initializer=self._initial)
+    key = "temperature"
 
-    def _classify(self, table: tf.Tensor) -> tf.Tensor:
-        plain = tf.reduce_sum(table, 1)[:, : self.n_classes]
-        return tf.nn.softmax(plain * (self.scale * table.shape[1]))
+    @classmethod
+    def good_scale(cls, n_channels: int, shots: int | None) -> float:
+        return super().good_scale(n_channels, shots) / n_channels
+
+    def initial_weights(self, n_channels: int, n_outcomes: int, n_classes: int) -> dict[str, Any]:
+        return {"scale": self.initial_scale}
+
+    def logits(self, table: tf.Tensor, shots: Any, *weights: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_sum(table, 1)[:, : self.n_classes] * (weights[0] * table.shape[1])
 
 
-@register
 class DenseHead(Head):
     """One dense softmax layer on the target qubits' probabilities: the paper's QCNN-NN, Eq. 8."""
 
-    def __init__(
-        self, n_classes: int | None = None, *, seed: int | None = None, **kwargs: Any
-    ) -> None:
-        super().__init__(n_classes, **kwargs)
-        self._seed = seed
+    key, reads_channels, outcomes_are_classes = "dense", False, False
 
-    def _create_weights(self, n_channels: int, n_outcomes: int, n_classes: int) -> None:
-        def initializer(shape: Any, dtype: Any) -> Any:
-            # Any scale past 1 goes to the diagonal, where it acts as the temperature head's does.
-            diagonal = (self._initial.value - 1) * tf.eye(*shape, dtype=dtype)
-            return seeded("glorot_uniform", self._seed)(shape, dtype) + diagonal
+    def initial_weights(self, n_channels: int, n_outcomes: int, n_classes: int) -> dict[str, Any]:
+        kernel = seeded("glorot_uniform", self.seed)((n_outcomes, n_classes), self.dtype)
+        # Any scale past 1 goes to the diagonal, where it acts as the temperature head's does.
+        diagonal = (self.initial_scale - 1) * tf.eye(n_outcomes, n_classes, dtype=self.dtype)
+        return {"kernel": kernel + diagonal, "bias": [0.0] * n_classes}
 
-        self.kernel = self.add_weight(
-            name="kernel", shape=(n_outcomes, n_classes), initializer=initializer
-        )
-        self.bias = self.add_weight(name="bias", shape=(n_classes,), initializer="zeros")
-
-    def _classify(self, table: tf.Tensor) -> tf.Tensor:
-        return tf.nn.softmax(tf.reduce_sum(table, 1) @ self.kernel + self.bias)
+    def logits(self, table: tf.Tensor, shots: Any, *weights: tf.Tensor) -> tf.Tensor:
+        return _linear(tf.reduce_sum(table, 1), weights[0]) + weights[1]
 
 
-HEADS: dict[str, type[Head]] = {
-    "plain": PlainHead,
-    "attention": ChannelAttention,
-    "dense": DenseHead,
-    "temperature": TemperatureHead,
-}
+def _linear(rows: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+    """`rows @ kernel`, which a GPU would round to three digits."""
+    return tf.reduce_sum(tf.expand_dims(rows, 2) * kernel, 1)

@@ -1,8 +1,12 @@
 """The quantum layer."""
 
+import contextlib
+import functools
+import json
 import logging
 import random
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import cirq
@@ -10,22 +14,25 @@ import numpy as np
 import sympy
 import tensorflow as tf
 
-from tfq_qcnn.checks import check_count
-from tfq_qcnn.circuits import storage
-from tfq_qcnn.circuits.preparation import is_circuit_list
+from tfq_qcnn.checks import Array, check_memory
 from tfq_qcnn.circuits.readout import KEY
-from tfq_qcnn.engines.dispatch import Dispatcher
-from tfq_qcnn.engines.experiment import Backend, Experiment
+from tfq_qcnn.engines import Engine, Program, Run, choose, shots
 from tfq_qcnn.io import check_format
-from tfq_qcnn.layers.base import Layer, plain_python, register, seeded
-from tfq_qcnn.mps import from_quimb, is_mps_list
+from tfq_qcnn.layers.base import IS_KERAS_3, Layer, plain_python, seeded, uncast
+from tfq_qcnn.options import takes
+from tfq_qcnn.states import KINDS, as_batch, kind_of
+from tfq_qcnn.states.circuits import check_qubits
 
-FORMAT = 1
+FORMAT = 2
+
+# A few copies of the tables of a small batch.
+_TABLE_BYTES = 512
+_FIRST_REPLICA = "only_first_replica" if IS_KERAS_3 else tf.VariableAggregation.ONLY_FIRST_REPLICA
 
 logger = logging.getLogger("tfq_qcnn")
 
 
-@register
+@takes(Run)
 class ChannelPQC(Layer):
     """Runs a circuit on a batch of states, and returns their joint probabilities.
 
@@ -40,15 +47,10 @@ class ChannelPQC(Layer):
         attention_qubits: The qubits whose outcome is the channel.
         target_qubits: The qubits whose outcome the heads turn into a class.
         qubits: The order of the amplitudes, by default `sorted(circuit.all_qubits())`.
-        backend: `"tensorflow"`, `"tfq"`, a `cirq.Sampler`, or `"auto"` to choose by the input.
-        shots: Returns the frequencies of this many joint measurements in place of probabilities.
-        noise: A Cirq channel to follow every moment on every qubit, or a `cirq.NoiseModel`.
-        readout_error: The chance that a bit is misread, or those of misreading a 0 and a 1.
-        gradient: On a sampler or under noise, `"shift"` for the true gradient, or `"noiseless"`
-            for that of the ideal circuit, which costs no further circuits.
-        tolerance: The error in a probability that truncating a matrix product state may cause.
         initializer: Any Keras initialiser. The default is uniform from 0 to 1.
-        seed: Fixes the initial weights and the shots.
+        name: Keras's name for the layer.
+        dtype: `"float32"`, or `"float64"` for double precision.
+        trainable: Whether its weights learn.
 
     >>> a, t = cirq.LineQubit.range(2)
     >>> circuit = cirq.Circuit(cirq.H(a), cirq.CNOT(a, t) ** sympy.Symbol("x"))
@@ -65,68 +67,103 @@ class ChannelPQC(Layer):
         target_qubits: Sequence[cirq.Qid],
         *,
         qubits: Sequence[cirq.Qid] | None = None,
-        backend: Backend = "auto",
-        shots: int | None = None,
-        noise: cirq.NOISE_MODEL_LIKE | cirq.Circuit = None,
-        readout_error: float | tuple[float, float] = 0.0,
-        gradient: str = "shift",
-        tolerance: float = 0.01,
         initializer: Any = None,
-        seed: int | None = None,
-        **kwargs: Any,
+        name: str | None = None,
+        dtype: Any = None,
+        trainable: bool = True,
+        **options: Any,
     ) -> None:
-        super().__init__(**kwargs)
-        if seed is not None:
-            check_count("seed", seed, minimum=0)
-        self.experiment = Experiment.checked(
-            circuit,
-            attention_qubits,
-            target_qubits,
-            qubits,
-            backend,
-            shots,
-            noise,
-            readout_error,
-            gradient,
-            tolerance,
-        )
-        if initializer is None:
-            initializer = tf.keras.initializers.RandomUniform(0.0, 1.0)
+        super().__init__(name=name, dtype=dtype, trainable=trainable)
         # Without a seed of its own, the layer follows keras.utils.set_random_seed.
-        self.seed = random.randrange(2**31) if seed is None else int(seed)
-        self._engines = Dispatcher(self.experiment, self.seed)
-        self.parameters = self.add_weight(
-            name="parameters",
-            shape=(len(self.symbols),),
-            initializer=seeded(initializer, self.seed),
+        if options.get("seed") is None:
+            options["seed"] = random.randrange(2**31)
+        self.program = Program.checked(
+            circuit, attention_qubits, target_qubits, qubits, Run.checked(options)
         )
-        if shots:
+        check_memory(
+            f"A table of {len(self.program.measured)} measured qubits",
+            _TABLE_BYTES << len(self.program.measured),
+            "Read fewer attention qubits.",
+        )
+        # As text, what a classifier keeps here stays out of the way of Keras, which wraps any list.
+        self.about = "{}"
+        self._engines: Any = functools.cache(
+            lambda engine: engine(self.program, tf.as_dtype(self.dtype))
+        )
+        # One graph runs many times faster than its ops do one by one.
+        # As a bare method, TensorFlow would count all layers' first traces as retracing, and warn.
+        self._graphs = functools.cache(
+            lambda kind: tf.function(
+                functools.partial(self.table), autograph=False, reduce_retracing=True
+            )
+        )
+        if self.options.backend != "auto":
+            self._engines(choose(self.program, None))
+        if self.options.sampler:
+            logger.warning(
+                "Each input takes one sampler circuit of %d shots, and its gradient %d more.",
+                self.options.shots,
+                self.engine("vectors").circuits_a_gradient,
+            )
+
+        start = tf.keras.initializers.get(
+            initializer or tf.keras.initializers.RandomUniform(0.0, 1.0)
+        )
+        self.parameters = self.add_weight(
+            name="parameters", shape=(len(self.symbols),), initializer=seeded(start, self.seed)
+        )
+        # Only Keras's own initialisers can be stored. Of any other, the values that it gave are.
+        if not type(start).__module__.startswith(("keras.", "tf_keras.")):
+            start = tf.keras.initializers.Constant(self.parameters.numpy().tolist())
+        self._initializer = json.dumps(
+            {"class_name": type(start).__name__, "config": start.get_config()},
+            default=np.ndarray.tolist,
+        )
+        if self.options.shots:
             self._draws = self.add_weight(
-                name="draws", shape=(), dtype="int64", initializer="zeros", trainable=False
+                name="draws",
+                shape=(),
+                dtype="int64",
+                initializer="zeros",
+                trainable=False,
+                aggregation=_FIRST_REPLICA,
             )
         self.supports_jit = False
+
+    @staticmethod
+    def _input_type(precision: str) -> str:
+        return KINDS["vectors"].dtype(precision)
+
+    @property
+    def options(self) -> Run:
+        """The run options, each as an attribute."""
+        return self.program.options
+
+    @property
+    def seed(self) -> int:
+        return self.options.seed or 0
 
     @property
     def circuit(self) -> cirq.Circuit:
         """The circuit, with its symbols."""
-        return self.experiment.circuit.unfreeze()
+        return self.program.circuit.unfreeze()
 
     @property
     def qubits(self) -> list[cirq.Qid]:
-        return list(self.experiment.qubits)
+        return list(self.program.qubits)
 
     @property
     def attention_qubits(self) -> list[cirq.Qid]:
-        return list(self.experiment.attention_qubits)
+        return list(self.program.attention_qubits)
 
     @property
     def target_qubits(self) -> list[cirq.Qid]:
-        return list(self.experiment.target_qubits)
+        return list(self.program.target_qubits)
 
     @property
     def symbols(self) -> list[sympy.Symbol]:
         """The order of the trainable vector: by name, with `t2` before `t10`."""
-        return list(self.experiment.symbols)
+        return list(self.program.symbols)
 
     def resolved_circuit(self) -> cirq.Circuit:
         """The circuit with the current weights in place of its symbols."""
@@ -137,74 +174,119 @@ class ChannelPQC(Layer):
 
     def measured_circuit(self) -> cirq.Circuit:
         """The resolved circuit, ending in the one measurement whose outcomes fill the table."""
-        measurement = cirq.measure(*self.attention_qubits, *self.target_qubits, key=KEY)
-        idle = cirq.I.on_each(set(self.qubits) - self.experiment.circuit.all_qubits())
+        measurement = cirq.measure(*self.program.measured, key=KEY)
+        idle = cirq.I.on_each(set(self.qubits) - self.program.circuit.all_qubits())
         return cirq.Circuit(self.resolved_circuit(), idle, cirq.Moment(measurement))
 
     def announce(self, trained: int = 0, predicted: int = 0) -> None:
         """Logs what training on and predicting so many inputs will spend on a sampler."""
-        if isinstance(self.experiment.backend, cirq.Sampler):
+        if self.options.sampler and trained + predicted:
             circuits, shots = map(sum, zip(self.cost(trained, training=True), self.cost(predicted)))
             logger.warning(f"This run sends up to {circuits:,} circuits, {shots:,} shots in all.")
 
     def cost(self, n_inputs: int, *, training: bool = False) -> tuple[int, int]:
         """The circuits and the shots that one pass over `n_inputs` inputs takes on a sampler."""
-        circuits = n_inputs * (
-            1 + (training and self.trainable) * self._engines.circuits_a_gradient
-        )
-        return circuits, circuits * (self.experiment.shots or 0)
+        extra = self.engine("vectors").circuits_a_gradient if training and self.trainable else 0
+        return n_inputs * (1 + extra), n_inputs * (1 + extra) * (self.options.shots or 0)
 
-    def truncation_errors(self, states: Any) -> np.ndarray:
+    def truncation_errors(self, states: Any) -> Array:
         """For matrix product states, an estimate of each table's largest error: 0 if exact."""
-        return self._engines.truncation_errors(
-            self.checked_input(states), tf.convert_to_tensor(self.parameters)
-        )
+        batch = self.checked_input(states)
+        engine = self.engine(kind_of(batch.shape).name)
+        return engine.errors(batch, tf.convert_to_tensor(self.parameters))
 
-    def checked_input(self, inputs: Any, *, as_vectors: bool = False) -> np.ndarray:
+    def engine(self, kind: str) -> Engine:
+        """The engine for this kind of input, which refuses a size that cannot fit."""
+        return self._engines(choose(self.program, kind))
+
+    def checked_input(self, inputs: Any, circuits_as: str = "circuits") -> Array:
         """`inputs` as an array for this layer, unless one of them is invalid.
 
-        A list of Cirq circuits becomes a tensor of circuits or, if `as_vectors`, their states.
+        A list of Cirq circuits takes the form that suits the engine for the kind `circuits_as`.
         """
-        if is_circuit_list(inputs):
-            return self._engines.encode(list(inputs), as_vectors)
-        array = from_quimb(inputs) if is_mps_list(inputs) else np.asarray(inputs)
-        self._engines.check_shape(array.shape, circuits=array.dtype.kind in "OS")
-        self._engines.check_values(array)
-        return array
+        kind, batch = as_batch(inputs)
+        batch = kind.checked(batch, len(self.qubits))
+        if isinstance(batch, list):
+            check_qubits(batch, self.qubits)
+            return self.engine(circuits_as).encode(batch)
+        with _assertions_as_errors():
+            self.engine(kind.name).check(batch)
+        return batch
 
     def build(self, input_shape: Any) -> None:
-        if len(input_shape) != 1:
-            self._engines.check_shape(tuple(input_shape), circuits=False)
-            self._engines.prepare(len(input_shape))
-        self.supports_jit = self._engines.compiles(len(input_shape))
+        kind = kind_of(input_shape)
+        kind.check_shape(input_shape, len(self.qubits))
+        few_shots = (self.options.shots or 0) <= shots.MOST_DRAWN
+        self.supports_jit = self.engine(kind.name).compiles and few_shots
         self.built = True
 
     def compute_output_shape(self, input_shape: Any) -> tuple[int | None, int, int]:
         return input_shape[0], 2 ** len(self.attention_qubits), 2 ** len(self.target_qubits)
 
+    def compute_output_spec(self, inputs: Any, training: bool | None = None) -> Any:
+        return tf.keras.KerasTensor(self.compute_output_shape(inputs.shape), self.dtype)
+
     @plain_python
     def call(self, inputs: Any, training: bool | None = None) -> tf.Tensor:
-        inputs = tf.convert_to_tensor(inputs)
-        self._engines.check_shape(inputs.shape, inputs.dtype == tf.string)
-        seed = self._next_seed() if self.experiment.shots else None
-        parameters = tf.convert_to_tensor(self.parameters)
-        table = self._engines(inputs, parameters, seed, predicting=training is False)
+        inputs = uncast(inputs)
+        kind = kind_of(inputs.shape)
+        kind.check_shape(inputs.shape, len(self.qubits))
+        arguments = inputs, tf.convert_to_tensor(self.parameters), self._next_draw(), training
+        if not tf.executing_eagerly():
+            return self.table(*arguments)
+        self.checked_input(inputs.numpy())
+        with _assertions_as_errors():
+            # A graph would wrap a sampler's errors in its own.
+            run = self.table if self.engine(kind.name).in_python else self._graphs(kind)
+            return run(*arguments)
+
+    def table(
+        self, inputs: tf.Tensor, parameters: tf.Tensor, draw: Any, training: bool | None
+    ) -> tf.Tensor:
+        """The output for any parameters. `draw` is two integers that fix the shots."""
+        engine = self.engine(kind_of(inputs.shape).name)
+        if inputs.dtype not in (tf.string, tf.float64, tf.complex64, tf.complex128):
+            inputs = tf.cast(inputs, self.dtype)
+        table = (engine.predict if training is False else engine)(inputs, parameters)
+        if not engine.measures:
+            table = shots.measured(table, self.options, draw)
         return tf.reshape(table, [-1, *self.compute_output_shape(inputs.shape)[1:]])
 
-    def _next_seed(self) -> tf.Tensor:
+    def _next_draw(self) -> tf.Tensor | None:
+        if not self.options.shots:
+            return None
         self._draws.assign_add(1)
         return tf.stack([tf.constant(self.seed, tf.int64), tf.convert_to_tensor(self._draws)])
 
+    def changed(self, **arguments: Any) -> "ChannelPQC":
+        """A layer with the same weights, and some other arguments."""
+        own = self.program.parts | dict(self.options) | super().get_config()
+        layer = type(self)(**own | arguments, initializer=json.loads(self._initializer))
+        layer.parameters.assign(self.parameters)
+        layer.about = self.about
+        return layer
+
     def get_config(self) -> dict[str, Any]:
-        return {
-            **super().get_config(),
-            **self.experiment.stored(),
-            "seed": self.seed,
-            "format": FORMAT,
-        }
+        own = {"initializer": json.loads(self._initializer), "about": self.about, "format": FORMAT}
+        return {**super().get_config(), **self.program.stored(), **own}
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "ChannelPQC":
-        config = dict(config)
-        check_format("a layer", config.pop("format"), FORMAT)
-        return cls(**storage.from_text(config.pop("circuit")), **config)
+        check_format("a layer", config["format"], FORMAT)
+        arguments = Program.arguments(config)
+        about, _ = arguments.pop("about", "{}"), arguments.pop("format")
+        layer = cls(**arguments)
+        layer.about = about
+        return layer
+
+
+@contextlib.contextmanager
+def _assertions_as_errors() -> Iterator[None]:
+    """Raises our own failed assertions without TensorFlow's pages of traceback."""
+    try:
+        yield
+    except tf.errors.InvalidArgumentError as error:
+        ours = re.search(r"(Expected input circuits|Truncating).*", error.message)
+        if not ours:
+            raise
+        raise ValueError(re.sub(r"[][]|b?'", "", ours[0])) from None

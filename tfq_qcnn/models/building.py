@@ -1,34 +1,51 @@
 """Builds a classifier, and rebuilds a trained model to run in another way."""
 
-import math
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
-from typing import Any
+from typing import Annotated, Any
 
 import cirq
 import tensorflow as tf
+from pydantic import PositiveFloat
 
 from tfq_qcnn.checks import check_choice, check_count, check_memory
 from tfq_qcnn.circuits import QCNN, qcnn
-from tfq_qcnn.circuits.layout import chain
-from tfq_qcnn.layers import ChannelPQC, DenseHead
-from tfq_qcnn.layers.encodings import ENCODINGS, Encoding
-from tfq_qcnn.layers.heads import HEADS, PRIOR_SHOTS, Head
-from tfq_qcnn.models.classifier import INPUTS, Classifier
+from tfq_qcnn.circuits.layout import Layout, chain
+from tfq_qcnn.datasets.labels import numbers
+from tfq_qcnn.engines import Run
+from tfq_qcnn.layers import ChannelPQC, Encoding, Head
+from tfq_qcnn.layers.encodings import ENCODINGS
+from tfq_qcnn.layers.heads import HEADS
+from tfq_qcnn.models.classifier import Classifier
+from tfq_qcnn.options import Whole, one_of, takes
+from tfq_qcnn.states import KINDS
 
-LAYOUT_OPTIONS = ("depth", "shared", "convolution", "pooling", "pool_size", "periodic")
-LOGIT_SCALE = 64
-RUN_OPTIONS = ("backend", "shots", "noise", "readout_error", "gradient", "tolerance", "seed")
+
+class Model(Run, Layout):
+    """The options of `qcnn_classifier`, which are also a problem file's `[model]`."""
+
+    head: Annotated[Any, one_of("head", HEADS)] = "attention"
+    """`"attention"`, `"plain"`, `"dense"`, `"temperature"`, a subclass of `Head`, or any Keras
+    layer or model from the table to class probabilities."""
+    n_attention: Whole = 1
+    """How many of the last qubits pooled are read as the channel."""
+    initial_scale: PositiveFloat | None = None
+    """Where the head's weights start. The paper has 1. The default is larger, and suits the number
+    of channels and shots."""
+    spare_outcomes: bool = False
+    """Whether outcomes that are no class stay in the softmax, as in the paper."""
+    initializer: Any = None
+    """Any Keras initialiser for the circuit. The default is uniform from 0 to 1."""
+    dtype: Any = None
+    """`"float32"`, or `"float64"` for double precision."""
 
 
+@takes(Model)
 def qcnn_classifier(
     n_qubits: int | None = None,
     n_classes: int | Sequence[str] = 2,
     *,
-    head: str = "attention",
-    n_attention: int = 1,
-    initial_scale: float | None = None,
-    inputs: str = "vectors",
+    inputs: str | None = None,
+    qubits: Sequence[cirq.Qid] | None = None,
     circuit: QCNN | cirq.AbstractCircuit | None = None,
     attention_qubits: Sequence[cirq.Qid] | None = None,
     target_qubits: Sequence[cirq.Qid] | None = None,
@@ -42,152 +59,170 @@ def qcnn_classifier(
     Args:
         n_qubits: The length of the chain. A circuit of your own brings its own.
         n_classes: How many classes there are, or their names.
-        head: `"attention"`, `"plain"`, `"dense"` or `"temperature"`.
-        n_attention: How many of the last qubits pooled are read as the channel.
-        initial_scale: Where the head's weights start. The paper has 1. The default is larger,
-            and suits the number of channels and shots.
-        inputs: `"vectors"`, `"mps"`, or `"circuits"` for TensorFlow Quantum's tensors of circuits.
+        inputs: `"vectors"`, the default, `"mps"`, or `"circuits"` for TFQ's tensors of circuits.
+        qubits: The qubits in the order of the amplitudes. The default is a row of the grid.
         circuit: What `circuits.qcnn` returns, or any circuit, with `target_qubits`.
         attention_qubits: The attention qubits by name, in place of `n_attention`.
         target_qubits: The qubits to read in a circuit of your own.
-        encoding: `"amplitude"`, `"angle"` or such a layer, to take `n_features` real features.
+        encoding: `"amplitude"`, `"angle"` or an `Encoding`, to take `n_features` real features.
         n_features: The number of features for `encoding`.
         source: Any JSON data about the inputs, to be saved with the model.
-        options: Those of `circuits.qcnn` (`depth`, `shared`, `convolution`, `pooling`,
-            `pool_size`, `periodic`) and of `ChannelPQC` (`seed`, `shots`, `dtype` and so on).
 
     >>> model = qcnn_classifier(9, 3, seed=0)
     >>> model.output_shape, model.count_params()
     ((None, 3), 248)
     """
-    check_choice("head", head, HEADS)
-    check_choice("inputs", inputs, INPUTS)
-    for name in options:
-        check_choice(
-            "option", name, (*LAYOUT_OPTIONS, *RUN_OPTIONS, "qubits", "initializer", "dtype")
-        )
-    classes = _classes(n_classes)
+    settings, classes, source = Model.checked(options), _classes(n_classes), dict(source or {})
+    kind = inputs or ("vectors" if encoding is None else "features")
+    check_choice("inputs", kind, KINDS)
+    named = {
+        "attention_qubits": attention_qubits,
+        "target_qubits": target_qubits,
+        "encoding": encoding,
+        "n_features": n_features,
+    }
+    given = {*options, *(name for name, value in named.items() if value is not None)}
+    is_own_head = isinstance(settings.head, tf.keras.layers.Layer)
+    for applies, idle, reason in (
+        (circuit is not None, {"n_attention", *Layout.model_fields}, "a circuit of your own"),
+        (
+            isinstance(circuit, QCNN),
+            {"attention_qubits", "target_qubits"},
+            "a QCNN, which has them",
+        ),
+        (circuit is None, {"target_qubits"}, "the built-in circuit"),
+        (attention_qubits is not None, {"n_attention"}, "attention_qubits"),
+        (is_own_head, {"initial_scale", "spare_outcomes"}, "a layer as the head"),
+        (kind != "features", {"encoding", "n_features"}, f"inputs={kind!r}"),
+    ):
+        if applies and given & idle:
+            raise ValueError(f"Expected no {min(given & idle)}= beside {reason}. Remove one.")
+
     if circuit is None:
-        if target_qubits is not None:
-            raise ValueError("Expected target_qubits only with a circuit of your own.")
+        n_qubits = len(qubits) if n_qubits is None and qubits is not None else n_qubits
         check_count("n_qubits", n_qubits)
         assert n_qubits is not None
-        if inputs != "mps":
+        if kind != "mps":
             check_memory(
-                f"A state of {n_qubits} qubits", 8 * 2 ** int(n_qubits), "Use inputs='mps'."
+                f"A state of {n_qubits} qubits", 8 << min(int(n_qubits), 64), "Use inputs='mps'."
             )
         layout = {
-            "qubits": options.get("qubits", int(n_qubits)),
+            "qubits": int(n_qubits) if qubits is None else qubits,
             "n_targets": (len(classes) - 1).bit_length(),
-            "attention": n_attention if attention_qubits is None else attention_qubits,
-            **{name: options.pop(name) for name in LAYOUT_OPTIONS if name in options},
+            "attention": settings.n_attention if attention_qubits is None else attention_qubits,
+            **Layout.among(settings),
         }
         circuit = qcnn(**layout)
         if all(isinstance(value, (int, str)) for value in layout.values()):
-            source = {**(source or {}), "layout": layout}
-    if not isinstance(circuit, QCNN):
-        circuit = QCNN(circuit, tuple(attention_qubits or ()), tuple(target_qubits or ()))  # type: ignore[arg-type]
-    for name in set(options) & set(LAYOUT_OPTIONS):
-        raise ValueError(f"Expected either {name}= or a circuit of your own, but got both.")
-
-    quantum = ChannelPQC(*circuit, name="quantum", **options)
+            source["layout"] = layout
+    parts: Any = (
+        circuit
+        if isinstance(circuit, QCNN)
+        else (circuit, attention_qubits or (), target_qubits or ())
+    )
+    quantum = ChannelPQC(
+        *parts,
+        qubits=qubits,
+        initializer=settings.initializer,
+        dtype=settings.dtype,
+        name="quantum",
+        **Run.among(settings),
+    )
     if n_qubits not in (None, len(quantum.qubits)):
         raise ValueError(
             f"Expected a circuit on {n_qubits} qubits, but got one on {len(quantum.qubits)}."
         )
-    settings = {"name": "head", "shots": quantum.experiment.shots, "dtype": quantum.dtype}
-    if HEADS[head] is DenseHead:
-        settings["seed"] = quantum.seed
-    if initial_scale is None:
-        initial_scale = _good_scale(
-            head, 2 ** len(quantum.attention_qubits), quantum.experiment.shots
-        )
-    stages = [quantum, HEADS[head](len(classes), initial_scale=initial_scale, **settings)]
-    if encoding is not None or inputs == "features":
+
+    _, n_channels, n_outcomes = quantum.compute_output_shape([None])
+    width = n_outcomes if settings.spare_outcomes else len(classes)
+    stages = [
+        quantum,
+        settings.head if is_own_head else _head(settings, quantum, n_channels, width),
+    ]
+    if kind == "features":
         check_count("n_features", n_features)
         if not isinstance(encoding, Encoding):
             check_choice("encoding", encoding, ENCODINGS)
             encoding = ENCODINGS[str(encoding)](
                 len(quantum.qubits), name="encoding", dtype=quantum.dtype
             )
-        stages, inputs = [encoding, *stages], "features"
-    return Classifier(stages, kind=inputs, classes=classes, n_features=n_features, source=source)
+        stages.insert(0, encoding)
+    model = Classifier.of(
+        stages, kind=kind, classes=classes, n_features=n_features and int(n_features), source=source
+    )
+    if model.output_shape != (None, width):
+        raise ValueError(
+            f"Expected a head with {width} outputs, but got the shape {model.output_shape}."
+        )
+    return model
 
 
-def _good_scale(head: str, n_channels: int, shots: int | None) -> float:
-    """Weights whose logits span `LOGIT_SCALE`, or less if they would only amplify shot noise."""
-    span = min(LOGIT_SCALE, 1.6 * math.sqrt(shots or math.inf))
-    if head == "attention" and shots:
-        return span * (1 / n_channels + PRIOR_SHOTS / shots)
-    return span if head == "dense" else span / n_channels
+def _head(settings: Model, quantum: ChannelPQC, n_channels: int, width: int) -> Head:
+    kind = HEADS.get(settings.head, settings.head)
+    if not (isinstance(kind, type) and issubclass(kind, Head)):
+        raise ValueError(f"Expected a name, a subclass of Head or a Keras layer, but got {kind!r}.")
+    scale = settings.initial_scale or kind.good_scale(n_channels, settings.shots)
+    return kind(
+        width,
+        shots=settings.shots,
+        initial_scale=scale,
+        seed=quantum.seed,
+        name="head",
+        dtype=quantum.dtype,
+    )
 
 
-def _classes(n_classes: Any) -> list[str]:
+def _classes(n_classes: Any) -> Sequence[str]:
     if isinstance(n_classes, str) or not hasattr(n_classes, "__len__"):
         check_count("n_classes", n_classes, minimum=2)
-        return [str(index) for index in range(int(n_classes))]
+        return numbers(int(n_classes))
     names = [str(name) for name in n_classes]
     if len(set(names)) != len(names) or len(names) < 2:
         raise ValueError(f"Expected two or more different class names, but got {names}.")
     return names
 
 
+@takes(Run)
 def rebuild(
-    model: tf.keras.Model, *, inputs: str | None = None, n_qubits: int | None = None, **changes: Any
+    model: tf.keras.Model, *, inputs: str | None = None, n_qubits: int | None = None, **options: Any
 ) -> tf.keras.Model:
-    """A copy of `model` with the same weights, which runs its circuit in another way.
+    """A copy of `model` with the same weights. Any option that is not given stays as it was.
 
     Args:
         model: A classifier, or any functional or sequential model that holds a `ChannelPQC`.
-        inputs: `"vectors"`, `"circuits"` or `"mps"`, for a classifier.
+        inputs: Another kind of state, for a classifier.
         n_qubits: A longer chain, for a classifier with `shared=True`. Its layers are repeated along
             that chain, and it reads the same qubits as before.
-        changes: New values for `backend`, `shots`, `noise`, `readout_error`, `gradient`,
-            `tolerance` or `seed`.
     """
-    for name in changes:
-        check_choice("option", name, (*RUN_OPTIONS, "inputs"))
-    copies = []
+    takes_states = isinstance(model, Classifier) and model.kind == model.state_kind
+    if (inputs not in (None, getattr(model, "kind", None)) or n_qubits is not None) and (
+        not takes_states or inputs == "features"
+    ):
+        raise ValueError("Expected inputs= and n_qubits= only for a classifier of states.")
     if n_qubits is not None:
-        layout = model.source.get("layout") if isinstance(model, Classifier) else None
-        if layout is None or model.kind == "features":
-            raise ValueError(
-                "Expected a classifier of states with built-in gates for another length."
-            )
-        if model.quantum.experiment.noise is not None and "noise" not in changes:
-            raise ValueError("Expected noise= again, or noise=None, for another length.")
-        changes |= {"circuit": qcnn(**layout, length=n_qubits).circuit, "qubits": chain(n_qubits)}
+        if "layout" not in model.source:
+            raise ValueError("Expected a classifier with built-in gates for another length.")
+        longer = qcnn(**model.source["layout"], length=n_qubits)
+        options |= {"circuit": longer.circuit, "qubits": chain(n_qubits)}
+    copies = []
 
     def copy(layer: Any) -> Any:
-        if isinstance(layer, tf.keras.Model):
-            return rebuild(layer, **changes)
+        # Only a functional or sequential model knows its inputs, and can be copied layer by layer.
+        if isinstance(layer, tf.keras.Model) and getattr(layer, "inputs", None):
+            return rebuild(layer, **Run.among(options))
         if isinstance(layer, ChannelPQC):
-            settings = {f.name: getattr(layer.experiment, f.name) for f in fields(layer.experiment)}
-            common = {"name": layer.name, "dtype": layer.dtype, "trainable": layer.trainable}
-            new = ChannelPQC(**{**settings, "seed": layer.seed, **changes}, **common)
-            new.parameters.assign(layer.parameters)
-            return new
-        config = layer.get_config()
-        if isinstance(layer, Head):
-            config["shots"] = changes.get("shots", layer.shots)
-        copies.append((layer, type(layer).from_config(config)))
+            return layer.changed(**options)
+        changes = (
+            {"shots": options["shots"]} if isinstance(layer, Head) and "shots" in options else {}
+        )
+        copies.append((layer, type(layer).from_config(layer.get_config() | changes)))
         return copies[-1][1]
 
     if isinstance(model, Classifier):
-        if inputs not in (None, model.kind) and "features" in (inputs, model.kind):
-            raise ValueError("Expected the same inputs for a model with an encoding as before.")
-        stages = [copy(stage) for stage in model.layers[1:]]
-        rebuilt = Classifier(
-            stages,
-            kind=inputs or model.kind,
-            classes=model.classes,
-            n_features=model.n_features,
-            source=model.source,
-        )
-    elif inputs is None:
-        rebuilt = tf.keras.models.clone_model(model, clone_function=copy)
+        check_choice("inputs", inputs or model.kind, KINDS)
+        rebuilt = Classifier.of([*map(copy, model.layers[1:])], kind=inputs or model.kind)
     else:
-        raise ValueError("Expected inputs= only for a model from qcnn_classifier.")
+        rebuilt = tf.keras.models.clone_model(model, clone_function=copy)
     for old, new in copies:
         new.set_weights(old.get_weights())
     if getattr(model, "optimizer", None) is not None:

@@ -1,70 +1,50 @@
 """A Keras model that checks its data before any work, and knows its classes by name."""
 
-import inspect
 import json
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-import cirq
 import numpy as np
 import tensorflow as tf
-from numpy.typing import NDArray
 
 from tfq_qcnn import layers
-from tfq_qcnn.checks import check_choice, check_features
-from tfq_qcnn.circuits.preparation import normalised
-from tfq_qcnn.engines.gradients import release_graph
-from tfq_qcnn.io import check_format
-from tfq_qcnn.labels import label_indices
-from tfq_qcnn.layers.base import plain_python, register
-from tfq_qcnn.models.feeding import batches, one_epoch
-
-FORMAT = 1
-INPUTS = ("vectors", "circuits", "mps", "features")
+from tfq_qcnn.checks import Array, refuse_rows
+from tfq_qcnn.datasets.labels import UNKNOWN, Labels, are_named, most_probable, read_labels
+from tfq_qcnn.layers.base import IS_KERAS_3, plain_python, register
+from tfq_qcnn.models import configs, serving
+from tfq_qcnn.models.feeding import batches, for_loss, is_in_memory, one_epoch
+from tfq_qcnn.states import KINDS
+from tfq_qcnn.states.vectors import normalised
 
 _KERAS_BATCH = 32
 # A shorter last batch costs a second trace, so most data sets should fit in one.
-_PREDICTION_AMPLITUDES = 2**22
+_PREDICTION_NUMBERS = 2**22
 
 
 @register
 class Classifier(tf.keras.Model):
     """An optional encoding, a `ChannelPQC` and a head. `qcnn_classifier` builds one.
 
-    Attributes:
-        kind: What it takes: `"vectors"`, `"circuits"`, `"mps"` or `"features"`.
-        classes: The name of each output.
+    All that it knows is kept in its layers, so any copy that Keras makes of it knows the same.
     """
 
-    def __init__(
-        self,
-        stages: Sequence[Any],
-        *,
-        kind: str,
-        classes: Sequence[str],
-        n_features: int | None = None,
-        source: Mapping[str, Any] | None = None,
-        **kwargs: Any,
-    ) -> None:
-        check_choice("inputs", kind, INPUTS)
-        quantum = stages[-2]
-        amplitudes = np.result_type(quantum.dtype, np.complex64).name
-        shape, dtype = {
-            "vectors": ((2 ** len(quantum.qubits),), amplitudes),
-            "circuits": ((), "string"),
-            "mps": ((len(quantum.qubits), None, 2, None), amplitudes),
-            "features": ((n_features,), quantum.dtype),
-        }[kind]
-        outputs = inputs = tf.keras.Input(shape, dtype=dtype, name=kind)
-        for stage in stages:
-            outputs = stage(outputs)
-        super().__init__(inputs=inputs, outputs=outputs, **kwargs)
+    def __init__(self, inputs: Any, outputs: Any, name: str | None = None, **kwargs: Any) -> None:
+        super().__init__(inputs=inputs, outputs=outputs, name=name, **kwargs)
         # The layers word their own shape errors.
         self.input_spec = tf.keras.layers.InputSpec()
-        self.kind, self.n_features = kind, n_features
-        # As text, these stay out of the way of Keras, which wraps any list or dictionary.
-        self._about = json.dumps({"classes": list(classes), "source": dict(source or {})})
+
+    @classmethod
+    def of(cls, stages: Sequence[Any], name: str | None = None, **about: Any) -> "Classifier":
+        """The stages in a row. `about` has the `kind`, `classes`, `n_features` and `source`."""
+        quantum = stages[-2]
+        about = json.loads(quantum.about) | about
+        quantum.about, kind = json.dumps(about), KINDS[about["kind"]]
+        shape = kind.shape(about["n_features"] or len(quantum.qubits))
+        outputs = inputs = tf.keras.Input(shape, dtype=kind.dtype(quantum.dtype), name=kind.name)
+        for stage in stages:
+            outputs = stage(outputs)
+        return cls(inputs, outputs, name)
 
     @property
     def quantum(self) -> layers.ChannelPQC:
@@ -77,13 +57,27 @@ class Classifier(tf.keras.Model):
         return self.layers[-1]
 
     @property
+    def about(self) -> dict[str, Any]:
+        return json.loads(self.quantum.about)
+
+    @property
+    def kind(self) -> str:
+        """The name of the kind of input that it takes."""
+        return self.about["kind"]
+
+    @property
     def classes(self) -> tuple[str, ...]:
-        return tuple(json.loads(self._about)["classes"])
+        """The name of each output. Any further outputs are spare outcomes, and no class."""
+        return tuple(self.about["classes"])
 
     @property
     def source(self) -> dict[str, Any]:
         """How the circuit and the training data were made, so that more like them can be."""
-        return json.loads(self._about)["source"]
+        return self.about["source"]
+
+    def note(self, **facts: Any) -> None:
+        """Adds to `about`, which is saved with the model."""
+        self.quantum.about = json.dumps(self.about | facts)
 
     @plain_python
     def call(self, inputs: Any, training: bool | None = None, mask: Any = None) -> tf.Tensor:
@@ -94,177 +88,202 @@ class Classifier(tf.keras.Model):
 
     @plain_python
     def train_step(self, data: Any) -> Any:
-        logs = super().train_step(data)
-        # Keras's optimisers trace a custom gradient of their own.
-        release_graph()
-        return logs
+        step = super().train_step
+        if tf.distribute.has_strategy():
+            return step(data)
+        # Summing gradients over replicas, even over one, traces a custom gradient. TensorFlow would
+        # keep that, and with it this whole graph, for ever.
+        if not IS_KERAS_3:
+            self.optimizer.aggregate_gradients = list
+            return step(data)
+        return tf.distribute.get_replica_context().merge_call(lambda _: step(data))
 
-    def tables(self, x: Any) -> NDArray[Any]:
+    def tables(self, x: Any) -> Array:
         """The quantum layer's output `(batch, channel, outcome)`."""
-        x = self._checked_inputs(x, announce=True)
+        x = self.checked_inputs(x)
         for stage in self.layers[1:-1]:
             x = stage(x)
         return x.numpy()
 
-    def predict_classes(self, x: Any) -> NDArray[np.str_]:
+    def predict_classes(self, x: Any) -> Array:
         """The name of the most probable class for each input."""
-        return np.array(self.classes)[self.predict(x, verbose=0).argmax(axis=1)]
+        found = most_probable(self.predict(x, verbose=0), self.classes)
+        refuse_rows(found == UNKNOWN, "Input {} has no class, since its probabilities are NaN.")
+        return found.names
 
-    def fit(self, *args: Any, **kwargs: Any) -> Any:
+    def fit(
+        self,
+        x: Any = None,
+        y: Any = None,
+        batch_size: int | None = None,
+        epochs: int = 1,
+        verbose: Any = "auto",
+        callbacks: Any = None,
+        validation_split: float = 0.0,
+        validation_data: Any = None,
+        shuffle: bool = True,
+        class_weight: Mapping[Any, float] | None = None,
+        sample_weight: Any = None,
+        **options: Any,
+    ) -> Any:
         """Keras's `fit`. Arrays are checked first, and shuffled by the model's seed."""
-        options = _by_name(super().fit, args, kwargs)
-        if not _in_memory(options.get("x")):
-            return super().fit(**options)
-        data = self._checked_data(
-            options.pop("x"), options.pop("y", None), options.pop("sample_weight", None)
-        )
-        size = options.pop("batch_size", None) or _KERAS_BATCH
-        split, validation = options.pop("validation_split", 0), options.get("validation_data")
+        # Classes that are only numbered take the names of the first labels that have some.
+        if (
+            isinstance(y, Labels)
+            and not are_named(self.classes)
+            and len(y.classes) <= len(self.classes)
+        ):
+            self.note(classes=y.classes + self.classes[len(y.classes) :])
+        if class_weight is not None:
+            class_weight = dict.fromkeys(range(self.output_shape[1]), 1.0) | {
+                int(read_labels([key], 1, self.classes)[0]): weight
+                for key, weight in class_weight.items()
+            }
+        validation = validation_data
         if isinstance(validation, (tuple, list)):
             validation = self._checked_data(*validation)
-        elif split and validation is None:
-            cut = math.floor(len(data[0]) * (1 - split))
-            if not 0 < cut < len(data[0]):
-                raise ValueError(
-                    f"validation_split={split} leaves no data to train or validate on."
-                )
-            data, validation = (
-                tuple(a[part] for a in data) for part in (slice(cut), slice(cut, None))
+        fed = {
+            "x": x,
+            "y": y,
+            "batch_size": batch_size,
+            "shuffle": shuffle,
+            "sample_weight": sample_weight,
+            "validation_split": validation_split,
+        }
+        if is_in_memory(x):
+            data = self._checked_data(x, y, sample_weight)
+            if validation_split and validation is None:
+                cut = math.floor(len(data[0]) * (1 - validation_split))
+                if not 0 < cut < len(data[0]):
+                    raise ValueError(f"validation_split={validation_split} leaves one part empty.")
+                data, validation = (tuple(a[part] for a in data) for part in np.s_[:cut, cut:])
+            passes = epochs - options.get("initial_epoch", 0)
+            checked = len(validation[0]) if isinstance(validation, tuple) else 0
+            self.quantum.announce(trained=passes * len(data[0]), predicted=passes * checked)
+            fed = self._fed(
+                data, batch_size or _KERAS_BATCH, shuffle, options.pop("steps_per_epoch", None)
             )
-        epochs = options.get("epochs", 1) - options.get("initial_epoch", 0)
-        n_checked = 0
         if isinstance(validation, tuple):
-            n_checked = len(validation[0])
-            validation_size = options.pop("validation_batch_size", None) or self._prediction_batch
-            options["validation_data"] = one_epoch(validation, validation_size, None)
-        self.quantum.announce(trained=epochs * len(data[0]), predicted=epochs * n_checked)
+            validation = self._batched(validation, options.pop("validation_batch_size", None))
+        return super().fit(
+            **fed,
+            **options,
+            epochs=epochs,
+            verbose=verbose,
+            callbacks=callbacks,
+            validation_data=validation,
+            class_weight=class_weight,
+        )
 
-        done = 0
-        if getattr(self, "optimizer", None) is not None:
-            done = int(self.optimizer.iterations)
-            # A step that has to create the optimiser's variables is traced twice.
-            if not getattr(self.optimizer, "built", True):
-                with self.distribute_strategy.scope():
-                    self.optimizer.build(self.trainable_variables)
-        seed = self.quantum.seed + done if options.pop("shuffle", True) else None
+    def _fed(
+        self, data: tuple[Array, ...], size: int, shuffle: bool, steps: int | None
+    ) -> dict[str, Any]:
+        optimizer = getattr(self, "optimizer", None)
+        # A step that has to create the optimiser's variables is traced twice.
+        if not getattr(optimizer, "built", True):
+            with self.distribute_strategy.scope():
+                optimizer.build(self.trainable_variables)  # type: ignore[union-attr]
+        seed = self.quantum.seed + int(getattr(optimizer, "iterations", 0)) if shuffle else None
         fed = batches(*data, batch_size=size, seed=seed)
-        if options.get("steps_per_epoch"):
-            fed["steps_per_epoch"] = options["steps_per_epoch"]
-        elif fed["steps_per_epoch"] % int(self.steps_per_execution or 1):
+        if steps:
+            return fed | {"steps_per_epoch": steps}
+        if fed["steps_per_epoch"] % int(self.steps_per_execution or 1):
             # On an endless data set, Keras would round the epoch up to whole executions.
-            fed["x"], fed["steps_per_epoch"] = one_epoch(data, size, seed), None
-        return super().fit(**{**options, **fed})
+            return fed | {"x": one_epoch(data, size, seed), "steps_per_epoch": None}
+        return fed
 
-    def evaluate(self, *args: Any, **kwargs: Any) -> Any:
+    def evaluate(
+        self,
+        x: Any = None,
+        y: Any = None,
+        batch_size: int | None = None,
+        verbose: Any = "auto",
+        sample_weight: Any = None,
+        **options: Any,
+    ) -> Any:
         """Keras's `evaluate`, after a check of any arrays."""
-        options = _by_name(super().evaluate, args, kwargs)
-        if _in_memory(options.get("x")):
-            data = self._checked_data(
-                options.pop("x"), options.pop("y", None), options.pop("sample_weight", None)
-            )
-            self.quantum.announce(predicted=len(data[0]))
-            options["x"] = one_epoch(
-                data, options.pop("batch_size", None) or self._prediction_batch, None
-            )
-        return super().evaluate(**options)
+        if not is_in_memory(x):
+            return super().evaluate(x, y, batch_size, verbose, sample_weight, **options)
+        data = self._checked_data(x, y, sample_weight)
+        self.quantum.announce(predicted=len(data[0]))
+        return super().evaluate(self._batched(data, batch_size), verbose=verbose, **options)
 
-    def predict(self, x: Any, batch_size: int | None = None, *args: Any, **kwargs: Any) -> Any:
+    def predict(
+        self, x: Any, batch_size: int | None = None, verbose: Any = "auto", **options: Any
+    ) -> Any:
         """Keras's `predict`, after a check of any arrays, in batches that suit the engine."""
-        if _in_memory(x):
-            x = one_epoch(
-                (self._checked_inputs(x, announce=True),),
-                batch_size or self._prediction_batch,
-                None,
-            )
-        return super().predict(x, None, *args, **kwargs)
+        if is_in_memory(x):
+            x, batch_size = self._batched((self.checked_inputs(x),), batch_size), None
+        return super().predict(x, batch_size, verbose, **options)
 
     def predict_on_batch(self, x: Any) -> Any:
-        return super().predict_on_batch(self._checked_inputs(x, announce=True))
+        return super().predict_on_batch(self.checked_inputs(x))
 
-    def train_on_batch(self, x: Any, y: Any = None, *args: Any, **kwargs: Any) -> Any:
-        return super().train_on_batch(*self._checked_data(x, y), *args, **kwargs)
+    def train_on_batch(
+        self, x: Any, y: Any = None, sample_weight: Any = None, **options: Any
+    ) -> Any:
+        return super().train_on_batch(*self._checked_data(x, y, sample_weight), **options)
 
-    def test_on_batch(self, x: Any, y: Any = None, *args: Any, **kwargs: Any) -> Any:
-        return super().test_on_batch(*self._checked_data(x, y), *args, **kwargs)
+    def test_on_batch(
+        self, x: Any, y: Any = None, sample_weight: Any = None, **options: Any
+    ) -> Any:
+        return super().test_on_batch(*self._checked_data(x, y, sample_weight), **options)
 
-    def export(self, filepath: Any, *args: Any, **kwargs: Any) -> Any:
-        """Keras's `export`. The SavedModel takes real states as well as complex ones."""
-        experiment = self.quantum.experiment
-        if experiment.noise is not None or isinstance(experiment.backend, cirq.Sampler):
+    def export(self, filepath: Any, format: str = "tf_saved_model", **options: Any) -> Any:
+        """Keras's `export`. The SavedModel takes numbers of either precision, real or complex."""
+        if self.quantum.engine(self.state_kind).in_python:
             raise ValueError(
-                "A SavedModel cannot hold a sampler or a noisy simulation. "
+                "A SavedModel cannot hold a sampler, or noise on more than 10 qubits. "
                 "Export rebuild(model, backend='auto', noise=None)."
             )
-        if self.kind != "vectors" or args or set(kwargs) - {"verbose"}:
-            return super().export(filepath, *args, **kwargs)
-        serve = tf.function(lambda vectors: self(vectors, training=False), autograph=False)
-        # The first becomes the default signature.
-        for dtype in (self.inputs[0].dtype, "float32", "float64", "complex64", "complex128"):
-            serve.get_concrete_function(tf.TensorSpec(self.input_shape, dtype, "vectors"))
-        archive = tf.keras.export.ExportArchive()
-        archive.track(self)
-        archive.add_endpoint("serve", serve)
-        return archive.write_out(str(filepath), **kwargs)
+        if self.quantum.options.backend == "tfq" and self.state_kind == "vectors":
+            # The table is the same, and the SavedModel then needs nothing but TensorFlow.
+            stages = [
+                s.changed(backend="auto") if s is self.quantum else s for s in self.layers[1:]
+            ]
+            return self.of(stages).export(filepath, format, **options)
+        if format != "tf_saved_model" or set(options) - {"verbose"}:
+            return super().export(filepath, format, **options)
+        return serving.export(self, filepath, **options)
 
     @property
-    def _prediction_batch(self) -> int:
-        if self.kind == "mps":
-            return _KERAS_BATCH
-        return max(_PREDICTION_AMPLITUDES >> len(self.quantum.qubits), 1)
+    def state_kind(self) -> str:
+        """The kind of input that reaches the quantum layer."""
+        return "vectors" if len(self.layers) > 3 else self.kind
 
-    def _checked_inputs(self, x: Any, announce: bool = False) -> NDArray[Any]:
-        if self.kind == "features":
-            x = check_features(x, self.n_features)
+    def checked_inputs(self, x: Any, announce: bool = True) -> Array:
+        """`x` as an array for this model, unless an example is invalid."""
+        if self.kind == self.state_kind:
+            x = self.quantum.checked_input(x, self.kind)
         else:
-            x = self.quantum.checked_input(x, as_vectors=self.kind == "vectors")
-        if announce:
-            self.quantum.announce(predicted=len(x))
+            x = KINDS[self.kind].checked(np.atleast_1d(x), self.about["n_features"])
+            self.layers[1].check(x)
+        self.quantum.announce(predicted=len(x) * announce)
         return x
 
-    def _checked_data(self, x: Any, y: Any, sample_weight: Any = None) -> tuple[NDArray[Any], ...]:
+    def _batched(self, data: tuple[Array, ...], size: int | None) -> tf.data.Dataset:
+        numbers = math.prod(data[0].shape[1:]) + 2 ** len(self.quantum.qubits) * (
+            self.kind != "mps"
+        )
+        return one_epoch(data, size or max(_PREDICTION_NUMBERS // numbers, 1), None)
+
+    def _checked_data(self, x: Any, y: Any, sample_weight: Any = None) -> tuple[Array, ...]:
         """Checked inputs, labels in the form that the loss takes, and any weights."""
-        x = self._checked_inputs(x)
+        x, dtype = self.checked_inputs(x, announce=False), self.quantum.dtype
         if y is None:
             raise ValueError("Expected labels beside the inputs, but got none.")
-        dtype = self.quantum.dtype
-        if self.kind != "features" and x.ndim == 2 and x.dtype in (np.float64, np.complex128):
-            x = normalised(x).astype(
-                np.result_type(dtype, np.complex64) if np.iscomplexobj(x) else dtype
-            )
-        loss = getattr(self, "loss", "")
-        name = str(getattr(loss, "name", getattr(loss, "__name__", loss))).lower()
-        is_soft = np.shape(y)[1:] == (len(self.classes),) and "sparse" not in name
-        y = np.asarray(y, dtype) if is_soft else label_indices(y, self.classes, len(x))
-        if "categorical" in name and "sparse" not in name and not is_soft:
-            y = np.eye(len(self.classes), dtype=dtype)[y]
-        return (x, y) if sample_weight is None else (x, y, np.asarray(sample_weight, dtype))
+        if self.kind == "vectors" and x.ndim == 2 and x.dtype in (np.float64, np.complex128):
+            x = normalised(x).astype(KINDS[self.kind].dtype(dtype) if np.iscomplexobj(x) else dtype)
+        y, known = for_loss(
+            getattr(self, "loss", None), y, len(x), self.classes, self.output_shape[1]
+        )
+        data = (x, y) if sample_weight is None else (x, y, np.asarray(sample_weight, dtype))
+        return data if known.all() else tuple(array[known] for array in data)
 
     def get_config(self) -> dict[str, Any]:
-        return {
-            "format": FORMAT,
-            "name": self.name,
-            "stages": [[type(stage).__name__, stage.get_config()] for stage in self.layers[1:]],
-            "kind": self.kind,
-            "n_features": self.n_features,
-            **json.loads(self._about),
-        }
+        return configs.stored(self.layers[1:], self.name)
 
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> "Classifier":
-        config = dict(config)
-        check_format("a model", config.pop("format"), FORMAT)
-        stages = []
-        for name, settings in config.pop("stages"):
-            check_choice("layer", name, layers.__all__)
-            stages.append(getattr(layers, name).from_config(settings))
-        return cls(stages, **config)
-
-
-def _in_memory(x: Any) -> bool:
-    return hasattr(x, "__array__") or isinstance(x, (list, tuple))
-
-
-def _by_name(
-    method: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> dict[str, Any]:
-    return dict(zip(inspect.signature(method).parameters, args), **kwargs)
+        stages, about = configs.restored(config, custom_objects)
+        return cls.of(stages, config["name"], **about)

@@ -1,11 +1,14 @@
 """Feeds arrays to Keras through `tf.data`, at a tenth of Keras's own cost for each epoch."""
 
+from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 from numpy.typing import ArrayLike
 
-from tfq_qcnn.checks import check_count, shape_error
+from tfq_qcnn.checks import Array, check_count, refuse_rows, shape_error
+from tfq_qcnn.datasets.labels import UNKNOWN, read_labels
 from tfq_qcnn.layers.base import plain_python
 
 
@@ -48,3 +51,31 @@ def one_epoch(arrays: tuple[Any, ...], batch_size: int | None, seed: int | None)
     rows = order.batch(batch_size, drop_remainder=count % batch_size == 0)
     gather = plain_python(lambda rows: tuple(tf.gather(tensor, rows) for tensor in tensors))
     return rows.map(gather).with_options(options)
+
+
+def is_in_memory(x: Any) -> bool:
+    """Whether `x` is examples themselves, and not a data set or a generator of them."""
+    return hasattr(x, "__array__") or isinstance(x, (list, tuple))
+
+
+def for_loss(
+    loss: Any, y: Any, count: int, classes: Sequence[str], width: int
+) -> tuple[Array, Array]:
+    """Labels as integers or rows, and a mask of those that are known.
+
+    Keras's own losses get the form that they need. Any other gets the form that was passed.
+    """
+    are_rows = np.shape(y)[1:] in ((len(classes),), (width,))
+    loss = tf.keras.losses.get(loss) if isinstance(loss, str) else loss
+    function = getattr(loss, "fn", loss)
+    wants_rows = are_rows
+    if getattr(function, "__module__", "").startswith(("keras.", "tf_keras.")):
+        wants_rows = function is not tf.keras.losses.sparse_categorical_crossentropy
+    if are_rows and wants_rows:
+        rows = np.pad(np.asarray(y, np.float32), [(0, 0), (0, width - np.shape(y)[1])])
+        refuse_rows(~np.isfinite(rows).all(axis=1), "Expected finite labels, but row {} is not.")
+        return rows, np.ones(count, bool)
+    indices = np.asarray(
+        read_labels(np.asarray(y)[:, : len(classes)] if are_rows else y, count, classes)
+    )
+    return np.eye(width, dtype=np.float32)[indices] if wants_rows else indices, indices != UNKNOWN

@@ -2,35 +2,45 @@
 
 import io
 import json
+import os
 import zipfile
 
 import h5py
 import tensorflow as tf
 
+from tfq_qcnn.engines.tfq import load_ops
 from tfq_qcnn.io import PathLike
+from tfq_qcnn.layers.base import IS_KERAS_3
 from tfq_qcnn.models.classifier import Classifier
+from tfq_qcnn.optional import available
 
 
 def load_model(path: PathLike) -> tf.keras.Model:
     """The model that `model.save("name.keras")` wrote. No code from the file is run.
 
     A classifier also opens under the other Keras (3 or tf-keras), but must then be compiled anew.
+    A folder is opened as a SavedModel, with TensorFlow Quantum's ops if they are installed.
     """
+    if os.path.isdir(path):
+        if available("tensorflow_quantum"):
+            load_ops()
+        return tf.saved_model.load(os.fspath(path))
     try:
         with zipfile.ZipFile(path) as archive:
             stored, metadata = (
                 json.loads(archive.read(f"{n}.json")) for n in ("config", "metadata")
             )
             weights = archive.read("model.weights.h5")
-    except (zipfile.BadZipFile, KeyError, IsADirectoryError) as error:
+    except (zipfile.BadZipFile, KeyError) as error:
         raise ValueError(
             f"Expected a .keras file, but cannot read {path} as one: {error}"
         ) from None
-    same_keras = metadata["keras_version"].startswith("2.") != hasattr(tf.keras, "ops")
+    same_keras = metadata["keras_version"].startswith("2.") != IS_KERAS_3
     if same_keras or stored.get("registered_name") != tf.keras.utils.get_registered_name(
         Classifier
     ):
         return tf.keras.models.load_model(path)
+    # Neither Keras opens the other's files, nor has a public way to read their weights.
     model = Classifier.from_config(stored["config"])
     with h5py.File(io.BytesIO(weights)) as file:
         by_class = {name.replace("_", ""): group["vars"] for name, group in file["layers"].items()}

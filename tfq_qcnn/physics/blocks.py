@@ -8,7 +8,7 @@ halves look alike, and turning round is a transpose.
 import itertools
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.linalg
@@ -156,7 +156,7 @@ def sweep(
 def carried(
     tensors: list[Array],
     carry: Array,
-    factorise: Callable[[Array], tuple[Array, ...]] = np.linalg.qr,
+    factorise: Callable[[Array], tuple[Any, ...]] = np.linalg.qr,
 ) -> tuple[list[Array], Array]:
     """`carry` times the tensors `[left, 2, right]`, as isometries times a matrix on their right."""
     isometries = []

@@ -15,10 +15,11 @@ from pydantic import Field
 
 from tfq_qcnn import io
 from tfq_qcnn.checks import Array, check_count, check_memory, refuse_rows, shape_error
-from tfq_qcnn.mps import joined, padded
 from tfq_qcnn.options import Count, Options, Share, one_of, takes
 from tfq_qcnn.physics import dmrg, exact
 from tfq_qcnn.physics.terms import Term, pauli_sums
+from tfq_qcnn.states import kind_of
+from tfq_qcnn.states.mps import padded
 from tfq_qcnn.workers import workers
 
 Part = dict[str, Array]
@@ -112,9 +113,10 @@ def ground_states(
 
     rows = [points[first : first + size] for first in range(0, len(points), size)]
     known = io.digest([[[*term.items()] for term in sums], n_qubits, dict(solver)])
-    paths = [
-        checkpoints and Path(checkpoints, f"{io.digest([known, p.tolist()])}.npz") for p in rows
-    ]
+    names = (f"{io.digest([known, part.tolist()])}.npz" for part in rows)
+    paths: list[Any] = (
+        [Path(checkpoints, name) for name in names] if checkpoints else [None] * len(rows)
+    )
     parts = {i: io.read_arrays(path) for i, path in enumerate(paths) if path and path.exists()}
     pending = {index: part for index, part in enumerate(rows) if index not in parts}
     with contextlib.ExitStack() as stack:
@@ -163,12 +165,14 @@ def _whole(parts: list[Part], points: Array) -> GroundStates:
     if len(failures) == len(points):
         raise RuntimeError(report)
     parts = [part for part in parts if "states" in part]
-    arrays = {name: joined([part[name] for part in parts]) for name in parts[0]}
+    arrays = {name: [part[name] for part in parts] for name in parts[0]}
+    states = kind_of(parts[0]["states"].shape).joined(arrays.pop("states"))
+    whole = {"states": states, **{name: np.concatenate(some) for name, some in arrays.items()}}
     if failures:
         warnings.warn(report, RuntimeWarning, stacklevel=4)
         places = np.array(list(failures)) - np.arange(len(failures))
-        arrays = {name: np.insert(array, places, np.nan, 0) for name, array in arrays.items()}
-    return GroundStates(**arrays, failures=failures)
+        whole = {name: np.insert(array, places, np.nan, 0) for name, array in whole.items()}
+    return GroundStates(**whole, failures=failures)
 
 
 def _checked_couplings(couplings: ArrayLike, n_terms: int) -> Array:

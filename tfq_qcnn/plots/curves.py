@@ -73,6 +73,6 @@ def against(
 
 def head_label(head: str, n_attention: int) -> str:
     """A head's name, with its attention qubits if they matter to it."""
-    if head in ("plain", "dense"):
+    if not n_attention:
         return head
     return f"{head}, {n_attention} qubit{'s' * (n_attention != 1)}"

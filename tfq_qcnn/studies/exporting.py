@@ -1,14 +1,15 @@
 """`export`: a saved model as a SavedModel, or its circuit as Cirq JSON or OpenQASM."""
 
-import contextlib
-import io
 import logging
+from contextlib import redirect_stdout
+from io import StringIO
 from pathlib import Path
 
 import cirq
 
 from tfq_qcnn import hardware
 from tfq_qcnn.checks import check_choice
+from tfq_qcnn.circuits.qasm import to_qasm
 from tfq_qcnn.io import PathLike, atomic, check_absent
 from tfq_qcnn.io.folders import Folder
 from tfq_qcnn.studies.predicting import load_classifier
@@ -38,7 +39,9 @@ def export(
     check_choice("format", format, FORMATS)
     out = Path(out)
     check_absent([out], overwrite)
-    if out.is_dir() and any(out.iterdir()) and not (out / "saved_model.pb").exists():
+    if out.exists() and out.samefile(model):
+        raise FileExistsError(f"{out} is the model itself, so it is not replaced.")
+    if out.is_dir() and any(out.glob("[!.]*")) and not (out / "saved_model.pb").exists():
         raise FileExistsError(f"{out} is a folder that holds no SavedModel, so it is not replaced.")
     if format == "savedmodel" and processor is not None:
         raise ValueError("Expected the format 'cirq' or 'qasm' with a processor.")
@@ -51,10 +54,13 @@ def export(
             f"On {processor}: {compiled}. Prepare the input on {' '.join(map(str, order))}."
         )
     if format == "savedmodel":
-        with Folder(out) as folder, folder.replacing([]) as new:
-            with contextlib.redirect_stdout(io.StringIO()):
-                classifier.export(str(new))
+        with (
+            Folder(out, "export") as folder,
+            folder.replacing() as new,
+            redirect_stdout(StringIO()),
+        ):
+            classifier.export(str(new))
         return
     with atomic(out) as scratch:
-        text = cirq.to_json(circuit) if format == "cirq" else circuit.to_qasm(qubit_order=order)
+        text = cirq.to_json(circuit) if format == "cirq" else to_qasm(circuit, order)
         scratch.write_text(text, "utf-8")

@@ -1,83 +1,88 @@
-"""`study`: any grid of settings, summarised over its seeds."""
+"""A problem in which a list stands for the values to try, and the problems that it makes."""
 
-from collections.abc import Mapping
-from typing import Any
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, get_args, get_origin
 
-import pandas as pd
-import scipy.stats
-from matplotlib.figure import Figure
+from tfq_qcnn.checks import suggestion
+from tfq_qcnn.layers.heads import HEADS
+from tfq_qcnn.options import Options
+from tfq_qcnn.studies.problem import Model, Problem, Training
+from tfq_qcnn.studies.sources import Data, Hamiltonian
 
-from tfq_qcnn import plots
-from tfq_qcnn.io import PathLike
-from tfq_qcnn.io.tables import write_sheet
-from tfq_qcnn.studies.report import write_report
-from tfq_qcnn.studies.running import Study, expand
-from tfq_qcnn.studies.runs import Run
-from tfq_qcnn.studies.settings import read_toml
+MOST_RUNS = 100_000
 
-_HEAD = ["head", "n_attention"]
-_MOST_FIGURES = 12
+_SECTIONS: dict[str, type[Options]] = {
+    "model": Model,
+    "training": Training,
+    "hamiltonian": Hamiltonian,
+    "data": Data,
+}
+_NO_SOURCE = {"task": "ternary", "n_qubits": 9, "validation": 0.0, "patience": None}
 
 
-def study(
-    grids: PathLike | Mapping[str, Any],
-    out: PathLike,
-    *,
-    overwrite: bool = False,
-    scheduler: str | None = None,
-) -> pd.DataFrame:
-    """Trains a model for every combination of settings, and writes tables and a report to `out`.
-
-    Args:
-        grids: A TOML file, or its content: a value or a list of them for each setting. Each table
-            in a list `grid` is a grid of its own, on top of those settings.
-        out: The folder for the results. Runs that it already holds are not repeated.
-        overwrite: Whether the tables and report of another study may be replaced.
-        scheduler: The address of a Dask scheduler, in place of the local cores.
-
-    Returns:
-        A row a run.
-    """
-    origin: Any = "the study" if isinstance(grids, Mapping) else grids
-    common = dict(grids) if isinstance(grids, Mapping) else read_toml(grids)
-    tables = common.pop("grid", [{}])
+def expand(study: Mapping[str, Any], origin: Any) -> list[Problem]:
+    """A problem for every combination within each `[[grid]]`, on top of what they share."""
+    common = {key: value for key, value in study.items() if key != "grid"}
+    tables = study.get("grid", [{}])
     if not isinstance(tables, list) or not all(isinstance(table, Mapping) for table in tables):
         raise ValueError(f"Expected each grid of {origin} under a heading [[grid]].")
-    job = Study(expand([{**common, **table} for table in tables], origin), out, overwrite=overwrite)
-    results = job.run(scheduler)
-    means = summary(results)
-    write_sheet(means, job.out / "summary.csv")
-    text = f"{len(results)} runs. Columns named ± hold half the 95% confidence interval over seeds."
-    write_report(job.out, "Study", text, {"Means": means.round(4)}, _figures(results))
-    return results
+    source = "hamiltonian" if "hamiltonian" in common else "data"
+    layers = [_NO_SOURCE] * (source not in common) + [common]
+    grids = [_axes([*layers, table], source, origin) for table in tables]
+    count = sum(math.prod(map(len, axes.values())) for axes in grids)
+    if not 0 < count <= MOST_RUNS:
+        raise ValueError(f"Expected from 1 to {MOST_RUNS:,} runs, but {origin} has {count:,}.")
+    problems = {}
+    for axes in grids:
+        for values in itertools.product(*axes.values()):
+            sections: dict[str, Any] = {}
+            for (section, key), value in zip(axes, values):
+                sections[section] = {**sections.get(section, {}), key: value} if key else value
+            # One run of a head that ignores the channels stands for every number of them.
+            head = HEADS.get(str(sections.get("model", {}).get("head")))
+            if head and not head.reads_channels:
+                sections["model"]["n_attention"] = 0
+            problem = Problem.checked(sections, origin)
+            problems[problem.model_dump_json()] = problem
+    return list(problems.values())
 
 
-def summary(results: pd.DataFrame) -> pd.DataFrame:
-    """Each setting's mean scores over its seeds, and half their 95% confidence intervals."""
-    groups = results.groupby([*_HEAD, *_varied(results)], sort=False, dropna=False)
-    table = groups.size().to_frame("seeds")
-    for score in results.filter(regex="_(loss|accuracy)$"):
-        table[score] = groups[score].mean()
-        table[f"{score} ±"] = groups[score].sem() * scipy.stats.t.ppf(0.975, table["seeds"] - 1)
-    return table.reset_index()
+def _axes(
+    layers: Sequence[Mapping[str, Any]], source: str, origin: Any
+) -> dict[tuple[str, str], Sequence[Any]]:
+    """The values to try under each `(section, key)`. A key may stand outside its section."""
+    homes = {
+        key: name for name in (source, "training", "model") for key in _SECTIONS[name].model_fields
+    }
+    axes: dict[tuple[str, str], Sequence[Any]] = {}
+    for name, given in (item for layer in layers for item in layer.items()):
+        if name in _SECTIONS and isinstance(given, Mapping):
+            axes |= {(name, key): _values(name, key, value) for key, value in given.items()}
+        elif name in Problem.model_fields:
+            axes[name, ""] = [given]
+        elif name in homes:
+            axes[homes[name], name] = _values(homes[name], name, given)
+        else:
+            raise ValueError(
+                f"{origin}: Unknown key {name!r}. "
+                f"{suggestion(name, [*homes, *Problem.model_fields])}"
+            )
+    return axes
 
 
-def _varied(results: pd.DataFrame) -> list[str]:
-    names = (name for name in Run.model_fields if name not in (*_HEAD, "seed"))
-    return [name for name in names if results[name].nunique(dropna=False) > 1]
+def _values(section: str, key: str, given: Any) -> Sequence[Any]:
+    """A list is the values to try, unless the setting is itself a list that deep, like `bonds`."""
+    field = _SECTIONS[section].model_fields.get(key)
+    return given if _depth(given) > _list_depth(field and field.annotation) else [given]
 
 
-def _figures(results: pd.DataFrame) -> dict[str, tuple[str, Figure]]:
-    """Scores against the setting with most values, in a figure for each value of the others."""
-    varied = _varied(results)
-    x = max(varied, key=lambda name: results[name].nunique(dropna=False), default="task")
-    others = [name for name in varied if name != x]
-    figures = {}
-    parts = list(results.groupby(others, sort=False, dropna=False)) if others else [((), results)]
-    for index, (values, runs) in enumerate(parts[:_MOST_FIGURES]):
-        figure = Figure(figsize=(11, 3.8), layout="constrained")
-        for ax, score in zip(figure.subplots(1, 2), ("test_accuracy", "test_loss")):
-            plots.against(runs, x, score, ax=ax)
-        caption = ", ".join([f"Scores against {x}", *map("{} = {}".format, others, values)])
-        figures[f"scores{index + 1}"] = caption, figure
-    return figures
+def _depth(value: Any) -> int:
+    return 1 + _depth(next(iter(value), None)) if isinstance(value, (list, tuple, range)) else 0
+
+
+def _list_depth(annotation: Any) -> int:
+    if get_origin(annotation) is dict:
+        return 0
+    return (get_origin(annotation) is list) + max(map(_list_depth, get_args(annotation)), default=0)

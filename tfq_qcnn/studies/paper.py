@@ -1,6 +1,8 @@
 """The experiments of Budiutama et al. (arXiv:2311.02871), as one study."""
 
+import functools
 from collections import defaultdict
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,9 +13,11 @@ from tfq_qcnn import plots
 from tfq_qcnn.checks import check_choice, check_count
 from tfq_qcnn.io import PathLike
 from tfq_qcnn.plots.curves import head_label
+from tfq_qcnn.plots.style import symbol
+from tfq_qcnn.studies.grids import expand
+from tfq_qcnn.studies.records import Result
 from tfq_qcnn.studies.report import write_report
-from tfq_qcnn.studies.running import Study, expand
-from tfq_qcnn.studies.runs import Result
+from tfq_qcnn.studies.runner import Study
 
 RECIPES: dict[str, dict[str, Any]] = {
     "paper": {
@@ -53,7 +57,7 @@ def reproduce(
         out: The folder for the results. An interrupted study in it is resumed.
         seeds: How many random starts each model gets.
         recipe: A key of `RECIPES`.
-        overwrite: Whether the table and report of another study may be replaced.
+        overwrite: Replaces the tables of another study, or runs this one again if it is finished.
         scheduler: The address of a Dask scheduler, in place of the local cores.
         changes: Settings that differ from the recipe, such as `epochs=50`.
 
@@ -63,14 +67,14 @@ def reproduce(
     check_count("seeds", seeds)
     check_choice("recipe", recipe, RECIPES)
     grids = [{**RECIPES[recipe], **heads, **changes, "seed": range(seeds)} for heads in HEADS]
-    study = Study(expand(grids), out, overwrite=overwrite)
-    results = study.run(scheduler)
+    study = Study(expand({"grid": grids}, "the study"), Path(), out)
+    return study.run(functools.partial(_report, study, recipe, seeds), overwrite, scheduler)
+
+
+def _report(study: Study, recipe: str, seeds: int, results: pd.DataFrame, out: Path) -> None:
     figures = {
-        "figure2": ("Fig. 2: the binary task", _overview(study, "binary", "SPT", "$g_x$ = 1.04")),
-        "figure3": (
-            "Fig. 3: the ternary task",
-            _overview(study, "ternary", "trivial", "$g_{zz}$ = 1"),
-        ),
+        "figure2": ("Fig. 2: the binary task", _overview(study, "binary", "SPT", "g_x", 1.04)),
+        "figure3": ("Fig. 3: the ternary task", _overview(study, "ternary", "trivial", "g_zz", 1)),
         "figure4c": ("Fig. 4(c): all heads on the ternary task", _all_heads(study)),
     }
     text = (
@@ -79,8 +83,7 @@ def reproduce(
         "standard deviation. Black dashes are the phase boundaries of the infinite chain. The "
         "temperature head has attention's scale of logits without its channels."
     )
-    write_report(study.out, "Channel attention for QCNNs", text, comparison(results), figures)
-    return results
+    write_report(out, "Channel attention for QCNNs", text, comparison(results), figures)
 
 
 def comparison(results: pd.DataFrame) -> dict[str, pd.DataFrame]:
@@ -125,10 +128,11 @@ def comparison(results: pd.DataFrame) -> dict[str, pd.DataFrame]:
 def _by_head(study: Study, task: str) -> tuple[dict[str, list[Result]], dict[str, dict[str, Any]]]:
     """The results of all seeds, and a line style, under each head's name."""
     results, styles = defaultdict(list), {}
-    for run in study.runs:
-        if run.task == task:
+    for key, problem in study.runs.items():
+        if problem.source.task == task:
+            run = problem.model
             name = head_label(run.head, run.n_attention)
-            results[name].append(study.result(run))
+            results[name].append(Result.load(study.out, key))
             colour = {"plain": "black", "dense": "#D55E00"}.get(
                 run.head, _BY_QUBITS[(run.n_attention - 1) % 5]
             )
@@ -140,9 +144,9 @@ def _losses(results: dict[str, list[Result]]) -> dict[str, list[list[float]]]:
     return {name: [one.record["history"]["loss"] for one in runs] for name, runs in results.items()}
 
 
-def _overview(study: Study, task: str, phase: str, where: str) -> Figure:
+def _overview(study: Study, task: str, phase: str, fixed: str, near: float) -> Figure:
     results, styles = _by_head(study, task)
-    examples = study.examples(next(run for run in study.runs if run.task == task).data_name)
+    data = study.loaded(next(one for one in study.runs.values() if one.source.task == task)).data
     compared = [name for name in results if name.startswith(("plain", "attention"))]
 
     def mean(name: str, *parts: str) -> np.ndarray:
@@ -155,19 +159,21 @@ def _overview(study: Study, task: str, phase: str, where: str) -> Figure:
     top, bottom = figure.add_subfigure(rows[0]), figure.add_subfigure(rows[1])
     panels = top.subplot_mosaic("abc") | bottom.subplot_mosaic("de")
     parts = ("test",) if task == "binary" else ("train", "test")
-    shown = examples["test"] if task == "binary" else examples["train"] + examples["test"]
-    marked = examples["train"] if task == "binary" else None
+    shown: Any = data.test if task == "binary" else data.train + data.test
+    marked = data.train if task == "binary" else None
     plots.phase_diagram(None, shown, trained_on=marked, legend=False, ax=panels["a"])
     for key, name in zip("bc", compared):
         plots.phase_diagram(mean(name, *parts), shown, legend=key == "b", ax=panels[key])
-    cuts = {name: mean(name, "cut") for name in compared}
-    plots.line_cut(cuts, examples["cut"], phase, styles=styles, ax=panels["d"])
+    values = shown.couplings[:, [*shown.family.terms].index(fixed)]
+    value = values[abs(values - near).argmin()]
+    cuts = {name: mean(name, *parts)[values == value] for name in compared}
+    plots.line_cut(cuts, shown[values == value], phase, styles=styles, ax=panels["d"])
     curves = {name: runs for name, runs in results.items() if task == "binary" or name in compared}
     plots.learning_curves(_losses(curves), styles=styles, ax=panels["e"])
     titles = [
         "reference" + ", with the training points" * (task == "binary"),
         *compared[:2],
-        f"cut at {where}",
+        f"cut at {symbol(fixed)} = {value:.2f}",
         "training loss",
     ]
     for (key, ax), title in zip(panels.items(), titles):

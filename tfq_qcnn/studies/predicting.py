@@ -8,6 +8,7 @@ import pandas as pd
 
 from tfq_qcnn import datasets, hardware
 from tfq_qcnn.datasets import Examples
+from tfq_qcnn.datasets.labels import most_probable, read_labels
 from tfq_qcnn.io import PathLike
 from tfq_qcnn.io.tables import read_sheet
 from tfq_qcnn.models import Classifier, load_model, rebuild
@@ -43,7 +44,7 @@ def predict(
     Args:
         model: A `.keras` file.
         states: A NumPy file of state vectors, in the `qubit_order` `"cirq"` or `"qiskit"`.
-        qubit_order: See `states`.
+        qubit_order: That of the states, or of the bits of the counts.
         couplings: A CSV file with a column for each coupling of the model's Hamiltonian.
         table: A CSV file with the columns that the model was trained on.
         counts: A file of measured counts, for `hardware.read_counts`.
@@ -59,7 +60,7 @@ def predict(
             raise ValueError(
                 "Expected neither shots nor a processor with counts, which are already measured."
             )
-        names, measured = hardware.read_counts(counts, classifier)
+        names, measured = hardware.read_counts(counts, classifier, qubit_order=qubit_order)
         result = prediction_table(
             hardware.predict_from_counts(classifier, measured), classifier.classes
         )
@@ -105,7 +106,9 @@ def _examples(
         raise ValueError(f"Expected {wanted} for this model, which takes {model.kind}.")
     if table is not None:
         rows = read_sheet(table)
-        return Examples(rows.numbers(model.source.get("columns") or [n for n in rows.cells if n]))
+        return Examples(
+            rows.numbers(model.source.get("columns") or list(rows.cells)), kind="features"
+        )
     if states is not None:
         if qubit_order is None:
             raise ValueError(
@@ -132,8 +135,8 @@ def prediction_table(
     if examples is not None and examples.family is not None:
         columns |= dict(zip(examples.family.terms, examples.couplings.T))
     if examples is not None and examples.labels is not None:
-        columns["label"] = np.take(examples.classes, examples.labels)
-    columns["prediction"] = np.take(classes, probabilities.argmax(axis=1))
+        columns["label"] = read_labels(examples.labels, len(examples)).names
+    columns["prediction"] = most_probable(probabilities, classes).names
     return pd.DataFrame(
         columns | {f"p({name})": column for name, column in zip(classes, probabilities.T)}
     )

@@ -8,8 +8,6 @@ from pathlib import Path
 import pandas as pd
 from matplotlib.figure import Figure
 
-from tfq_qcnn.io import atomic
-
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; max-width: 62rem; margin: 2rem auto; padding: 0 1rem }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }
@@ -20,8 +18,8 @@ img { max-width: 100% }
 
 def save_figure(figure: Figure, path: Path) -> None:
     """Writes a figure in the format that its suffix names."""
-    with atomic(path) as scratch:
-        figure.savefig(scratch, dpi=200, bbox_inches="tight")
+    path.parent.mkdir(exist_ok=True)
+    figure.savefig(path, dpi=200, bbox_inches="tight")
 
 
 def write_report(
@@ -48,5 +46,6 @@ def write_report(
             f'<img alt="{caption}" width="{width}" src="data:image/png;base64,{image}">',
         ]
     head = f'<meta charset="utf-8"><title>{html.escape(title)}</title><style>{_STYLE}</style>'
-    with atomic(out / "report.html") as scratch:
-        scratch.write_text("\n".join(['<!doctype html><html lang="en">', head, *parts]), "utf-8")
+    (out / "report.html").write_text(
+        "\n".join(['<!doctype html><html lang="en">', head, *parts]), "utf-8"
+    )

@@ -3,6 +3,11 @@
 A batch of states is a real tensor with one axis of size 2 for each qubit, one for the real and
 imaginary part, and one for the batch. A block's window comes last, so that applying it is one
 tall matrix product, and its controls come first, where they select among its matrices.
+
+Say that a block flips qubits 1 and 2 of four, under the control of qubit 0. Then the axes before it
+are `[0] + [BATCH, 3] + [1, 2, PART]`, the tensor is reshaped to `[2, 2 * batch, 8]`, and the block
+is two real matrices of 8 × 8. If qubit 2 is needed later than qubit 1, the matrices' columns are
+ordered `[2, 1, PART]`, which moves those axes for free.
 """
 
 from collections.abc import Sequence

@@ -1,11 +1,11 @@
 """Applies the blocks to a batch of states, and differentiates that by the adjoint method."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import tensorflow as tf
 
-from tfq_qcnn.engines.gradients import Decorator
+from tfq_qcnn.engines.gradients import Backward, automatic
 from tfq_qcnn.engines.vectors.axes import BATCH, PART, Axes, Pass, move
 
 # Adding more terms than this in one go loses digits in single precision.
@@ -13,71 +13,64 @@ _LONGEST_SUM = 256
 
 
 def probabilities(
-    states: tf.Tensor,
-    matrices: Sequence[tf.Tensor],
-    passes: Sequence[Pass],
-    measured: Axes,
-    n_kept: int,
-    custom_gradient: Decorator,
-) -> tf.Tensor:
-    """Probabilities `[batch, 2**len(measured)]` after all passes.
+    passes: Sequence[Pass], measured: Axes, n_kept: int, states: tf.Tensor, *matrices: tf.Tensor
+) -> tuple[tf.Tensor, Backward]:
+    """Unnormalised probabilities `[batch, 2**len(measured)]` after all passes, and their gradient.
 
     The backward pass reuses the inputs of the last `n_kept` blocks. It recovers the others by
     undoing blocks, which keeps memory independent of depth.
     """
-    first, last = passes[0], passes[-1]
-    rows = _rows(states, first, matrices[0].dtype)
-    if not states.dtype.is_complex:
-        matrices = [matrices[0][:, : rows.shape[-1]], *matrices[1:]]
-
+    last, dtype = passes[-1], matrices[0].dtype
+    rows, unload = automatic(lambda states: _rows(states, passes[0], dtype))(states)
+    # Real states need only the rows of the first matrix that meet a real part.
+    blocks = [matrices[0][:, : rows.shape[-1]], *matrices[1:]]
+    kept, state = {0: rows}, _product(rows, blocks[0])
+    for index in range(1, len(passes)):
+        state = _shaped(move(state, passes[index - 1].after, passes[index].before), passes[index])
+        if index >= len(passes) - n_kept:
+            kept[index] = state
+        state = _product(state, blocks[index])
     summed = [axis for axis in last.rest if axis != BATCH and axis not in measured]
-    size = 2 ** len(last.window_out)
+    final = tf.reshape(state, [-1, 2 ** len(summed), 2 ** len(last.window_out)])
+    table, spread = automatic(lambda sums: _table(sums, last, measured))(
+        _sum_middle(tf.square(final))
+    )
 
-    @custom_gradient
-    def squares(rows: tf.Tensor, *matrices: tf.Tensor) -> tuple[tf.Tensor, Callable[..., list]]:
-        kept = {0: rows}
-        state = _product(rows, matrices[0])
-        for index in range(1, len(passes)):
-            state = _shaped(
-                move(state, passes[index - 1].after, passes[index].before), passes[index]
-            )
-            if index >= len(passes) - n_kept:
-                kept[index] = state
-            state = _product(state, matrices[index])
-        final = tf.reshape(state, [-1, 2 ** len(summed), size])
+    def backward(upstream: tf.Tensor) -> list[tf.Tensor]:
+        state, gradient = final, _shaped(final * spread(2 * upstream)[0], last)
+        gradients: list[tf.Tensor] = []
+        for index in reversed(range(len(passes))):
+            one, matrix = passes[index], blocks[index]
+            if index in kept:
+                state = kept[index]
+            else:
+                # Without this order, all blocks could be undone, and held, at once.
+                with tf.control_dependencies([gradient, *gradients[:1]]):
+                    state = _product(_shaped(state, one), matrix, transpose_b=True)
+            gradients.insert(0, tf.reshape(tf.matmul(state, gradient, True), matrix.shape))
+            gradient = _product(gradient, matrix, transpose_b=True)
+            if index:
+                earlier = passes[index - 1]
+                gradient = _shaped(move(gradient, one.before, earlier.after), earlier)
+                if index - 1 not in kept:
+                    state = move(state, one.before, earlier.after)
+        if not states.dtype.is_complex:
+            gradients[0] = tf.concat([gradients[0], tf.zeros_like(gradients[0])], 1)
+        return [*unload(gradient), *gradients]
 
-        def backward(upstream: tf.Tensor) -> list[tf.Tensor]:
-            state, gradient = final, _shaped(final * (2 * upstream), last)
-            gradients: list[tf.Tensor] = []
-            for index in reversed(range(len(passes))):
-                one, matrix = passes[index], matrices[index]
-                if index in kept:
-                    state = kept[index]
-                else:
-                    # Without this order, all blocks could be undone, and held, at once.
-                    with tf.control_dependencies([gradient, *gradients[:1]]):
-                        state = _product(_shaped(state, one), matrix, transpose_b=True)
-                change = tf.matmul(state, gradient, transpose_a=True)
-                gradients.insert(0, tf.reshape(change, matrix.shape))
-                gradient = _product(gradient, matrix, transpose_b=True)
-                if index:
-                    earlier = passes[index - 1]
-                    gradient = _shaped(move(gradient, one.before, earlier.after), earlier)
-                    if index - 1 not in kept:
-                        state = move(state, one.before, earlier.after)
-            return [gradient, *gradients]
+    return table, backward
 
-        return _sum_middle(tf.square(final)), backward
 
+def _table(sums: tf.Tensor, last: Pass, measured: Axes) -> tf.Tensor:
+    """Sums out the unread qubits of the last window and controls, and orders the rest."""
     inside = [axis for axis in last.window_out if axis in measured]
-    outside = [axis for axis in last.controls + last.rest if axis not in summed]
+    outside = last.controls + [axis for axis in last.rest if axis == BATCH or axis in measured]
     unread = [axis for axis in last.controls if axis not in measured]
-    table = tf.reduce_sum(tf.reshape(squares(rows, *matrices), [-1, size >> len(inside)]), 1)
+    table = tf.reduce_sum(tf.reshape(sums, [-1, sums.shape[2] >> len(inside)]), 1)
     table = move(table, outside + inside, [*unread, BATCH, *measured])
     if unread:
         table = tf.reduce_sum(tf.reshape(table, [2 ** len(unread), -1]), 0)
-    table = tf.reshape(table, [-1, 2 ** len(measured)])
-    return table / tf.reduce_sum(table, 1, keepdims=True)
+    return tf.reshape(table, [-1, 2 ** len(measured)])
 
 
 def _rows(states: tf.Tensor, first: Pass, dtype: tf.DType) -> tf.Tensor:

@@ -1,4 +1,11 @@
-"""Builds the real matrices of all blocks from those of their cells, in a few ops."""
+"""Builds the real matrices of all blocks from those of their cells, in a few ops.
+
+All index arithmetic is done once, as tables of places, and a run only gathers and multiplies.
+A block has a *variant* for each value of its controls. In each, a cell is spread over the window:
+a cell's matrix `m` on qubit 1, in the window `[0, 1]`, puts `m[r, c]` at `[r, c]` and at
+`[2 + r, 2 + c]`. The spread cells are the leaves of a tree of products. Last, each complex entry
+`a + ib` becomes the real square `[[a, b], [-b, a]]`, in the order of the pass's axes.
+"""
 
 import itertools
 from collections.abc import Sequence
@@ -9,7 +16,7 @@ import tensorflow as tf
 
 from tfq_qcnn.circuits.cells import Cell
 from tfq_qcnn.engines.angles import take
-from tfq_qcnn.engines.gates import CellMatrices, Products, axis_bits, spelt, spread
+from tfq_qcnn.engines.unitaries import CellMatrices, Products, axis_bits, spelt, spread
 from tfq_qcnn.engines.vectors.axes import PART, Pass
 
 

@@ -2,6 +2,10 @@
 
 The sites outside the window are isometries, so a singular value that is dropped at its edge is
 weight that the whole state loses. A gate acts once swaps have brought its qubits into the window.
+
+For one gate on sites 0 and 2, the window starts on site 0. It takes site 1 and swaps the two, so
+that the gate's qubits stand at 1 and 2. It drops site 0, takes site 2 and applies the gate. Then
+it goes back, and undoes the swap.
 """
 
 from collections.abc import Sequence

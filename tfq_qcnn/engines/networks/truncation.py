@@ -6,13 +6,12 @@ gradient needs nothing outside the window.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
-from tfq_qcnn.engines.gradients import Decorator
-from tfq_qcnn.engines.mps.tape import DROP_RIGHT, GATE, TAKE_LEFT
+from tfq_qcnn.engines.networks.tape import DROP_RIGHT, GATE, TAKE_LEFT
 
 MAX_BOND = 256
 
@@ -29,16 +28,14 @@ def evolve(
     gates: tf.Tensor,
     moves: np.ndarray,
     tolerance: float,
-    custom_gradient: Decorator,
-) -> tuple[tf.Tensor, tf.Tensor]:
-    """The probabilities in the tape's last window, and an estimate of their largest error.
+) -> tuple[tf.Tensor, tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
+    """The probabilities in the tape's last window, their estimated error, and the gates' gradient.
 
     Args:
         state: `[sites, bond, 2, bond]`.
         gates: `[gates, size, size]`. A narrower gate stands in the top left corner.
         moves: The tape.
         tolerance: Evolution stops once the error has passed this.
-        custom_gradient: What attaches the gradient.
     """
     # Losing the weight w moves no probability by more than about sqrt(w). Half the budget is
     # spread over the moves, and half is left for bonds that reach their limit.
@@ -51,41 +48,35 @@ def evolve(
         for kind, shift in ((DROP_RIGHT, 0), (TAKE_LEFT, 1))
     ]
 
-    @custom_gradient
-    def run(gates: tf.Tensor) -> tuple[Any, Any]:
-        sites = tf.TensorArray(
-            state.dtype,
-            n_sites,
-            clear_after_read=False,
-            infer_shape=False,
-            element_shape=[None, 2, None],
-        )
-        # Bonds change size, so TensorFlow must not learn the shape of these first ones.
-        opaque = tf.compat.v1.placeholder_with_default(
-            tf.stop_gradient(state), [n_sites, None, 2, None]
-        )
-        sites = sites.unstack(opaque)
-        sites = sites.write(0, sites.read(0)[:1])
-        nothing = tf.zeros([], state.dtype.real_dtype)
-        chain = _Chain(
-            sites, sites.read(n_sites - 1)[None, :, :, :1], nothing, tf.zeros_like(gates)
-        )
-        chain = _play(chain, gates, np.array(canonical).reshape(-1, 2), 0.0, allowed)
-        chain = _play(chain, gates, moves, cutoff, allowed)
-        window = _unit(chain.window)
+    sites = tf.TensorArray(
+        state.dtype,
+        n_sites,
+        clear_after_read=False,
+        infer_shape=False,
+        element_shape=[None, 2, None],
+    )
+    # Bonds change size, so TensorFlow must not learn the shape of these first ones.
+    opaque = tf.compat.v1.placeholder_with_default(
+        tf.stop_gradient(state), [n_sites, None, 2, None]
+    )
+    sites = sites.unstack(opaque)
+    sites = sites.write(0, sites.read(0)[:1])
+    nothing = tf.zeros([], state.dtype.real_dtype)
+    chain = _Chain(sites, sites.read(n_sites - 1)[None, :, :, :1], nothing, tf.zeros_like(gates))
+    chain = _play(chain, gates, np.array(canonical).reshape(-1, 2), 0.0, allowed)
+    chain = _play(chain, gates, moves, cutoff, allowed)
+    window = _unit(chain.window)
 
-        def backward(upstream: tf.Tensor, _: tf.Tensor) -> tf.Tensor:
-            scale = tf.maximum(tf.reduce_max(tf.abs(upstream)), 1e-30)
-            adjoint = window * tf.cast(upstream / scale, window.dtype)[:, None]
-            undo = np.where(moves[:, :1] == GATE, moves, moves ^ [1, 0])[::-1]
-            both = chain._replace(window=tf.concat([window, adjoint], 0))
-            return _play(both, gates, undo, cutoff, np.inf, backwards=True).gradients * tf.cast(
-                2 * scale, gates.dtype
-            )
+    def backward(upstream: tf.Tensor) -> tf.Tensor:
+        scale = tf.maximum(tf.reduce_max(tf.abs(upstream)), 1e-30)
+        adjoint = window * tf.cast(upstream / scale, window.dtype)[:, None]
+        undo = np.where(moves[:, :1] == GATE, moves, moves ^ [1, 0])[::-1]
+        both = chain._replace(window=tf.concat([window, adjoint], 0))
+        return _play(both, gates, undo, cutoff, np.inf, backwards=True).gradients * tf.cast(
+            2 * scale, gates.dtype
+        )
 
-        return (tf.reduce_sum(tf.abs(window) ** 2, [0, 1, 3]), tf.sqrt(chain.lost)), backward
-
-    return run(gates)
+    return tf.reduce_sum(tf.abs(window) ** 2, [0, 1, 3]), tf.sqrt(chain.lost), backward
 
 
 def _unit(window: tf.Tensor) -> tf.Tensor:

@@ -11,8 +11,8 @@ import cotengra
 import tensorflow as tf
 
 from tfq_qcnn.circuits.cells import Cell
-from tfq_qcnn.engines.gates import CellMatrices, axis_bits, spelt
 from tfq_qcnn.engines.transposes import transposed
+from tfq_qcnn.engines.unitaries import CellMatrices, axis_bits, spelt
 
 Index = tuple[Any, ...]
 BATCH: Index = ("batch",)
@@ -43,6 +43,10 @@ class Network:
 
     A gate that is diagonal in a qubit shares that qubit's index with its neighbours, and each
     qubit's last index is shared by the ket and the bra, which traces or measures it.
+
+    For two sites and a CNOT from 0 to 1, the ket has the tensors `(w0, bond)`, `(bond, w1)` and
+    `(w0, w1, w1')`. The control keeps its wire `w0`, and the target gets a new one. The bra has a
+    `bond` and a `w1` of its own, and shares `w0` and `w1'`.
     """
 
     def __init__(

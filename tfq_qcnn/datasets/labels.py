@@ -1,0 +1,126 @@
+"""Labels, whether they are integers, one-hot rows or names, and the classes that they stand for."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tfq_qcnn.checks import Array, refuse_rows, shape_error, suggestion
+
+UNKNOWN = -1
+
+
+class Labels(np.ndarray):
+    """Indices into `classes`, or -1 for none, which keep their names wherever they are passed.
+
+    >>> labels = Labels([1, 0], ["ordered", "free"])
+    >>> np.concatenate([labels[:1], Labels([0, -1], ["free"])]).names
+    array(['free', 'free', ''], dtype='<U7')
+    """
+
+    classes: tuple[str, ...]
+
+    def __new__(cls, indices: ArrayLike, classes: Sequence[str]) -> "Labels":
+        labels = np.asarray(indices, np.int64).view(cls)
+        labels.classes = tuple(classes)
+        return labels
+
+    @property
+    def names(self) -> Array:
+        """Each label's class, or an empty string."""
+        return np.array([*self.classes, ""])[np.asarray(self, int)]
+
+    def among(self, classes: Sequence[str]) -> "Labels":
+        """The same labels, numbered by `classes` and then by any of their own that are missing."""
+        every = [*dict.fromkeys([*classes, *self.classes])]
+        places = np.array([*map(every.index, self.classes), UNKNOWN])
+        return Labels(places[np.asarray(self, int)], every)
+
+    def __array_finalize__(self, source: Any) -> None:
+        self.classes = getattr(source, "classes", ())
+
+    def __array_wrap__(self, result: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        # What is computed from labels, such as `labels == 1`, names no class.
+        return result[()] if return_scalar else np.asarray(result)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if function in (np.concatenate, np.hstack) and set(map(type, args[0])) == {Labels}:
+            classes = functools.reduce(lambda known, one: one.among(known).classes, args[0], ())
+            return Labels(function([np.asarray(one.among(classes)) for one in args[0]]), classes)
+        return super().__array_function__(function, types, args, kwargs)
+
+    def __reduce__(self) -> Any:
+        return Labels, (np.asarray(self), self.classes)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return self.__reduce__()
+
+    def __repr__(self) -> str:
+        return repr(np.asarray(self))
+
+
+def numbers(count: int) -> tuple[str, ...]:
+    """The names of classes that have none."""
+    return tuple(map(str, range(count)))
+
+
+def are_named(classes: Sequence[str]) -> bool:
+    return tuple(classes) != numbers(len(classes))
+
+
+def read_labels(labels: ArrayLike, count: int, classes: Sequence[str] | None = None) -> Labels:
+    """`count` labels in any form, numbered by `classes`, or else by the classes that they imply."""
+    if isinstance(labels, Labels) and labels.shape == (count,):
+        if classes is None:
+            return labels
+        is_named = are_named(labels.classes) and are_named(classes)
+        known = np.asarray(labels != UNKNOWN)
+        indices = np.full(count, UNKNOWN)
+        given = labels.names if is_named else np.asarray(labels)
+        indices[known] = read_labels(given[known], int(known.sum()), classes)
+        return Labels(indices, classes)
+    array = np.asarray(labels)
+    array = np.array(array.tolist()) if array.dtype == object else array
+    array = np.char.decode(array) if array.dtype.kind == "S" else array
+    array = array[:, 0] if array.ndim == 2 and array.shape[1] == 1 else array
+    classes = tuple(_implied(array) if classes is None else classes)
+    if array.shape not in ((count,), (count, len(classes))):
+        expected = f"({count},), or ({count}, {len(classes)}) if one-hot"
+        raise shape_error("labels", expected, array.shape, "Pass one label for each state.")
+    if array.dtype.kind == "U":
+        names, inverse = np.unique(array, return_inverse=True)
+        foreign = [name for name in names.tolist() if name not in classes]
+        if foreign:
+            raise ValueError(
+                f"Expected labels among the classes, but got {foreign[0]!r}. "
+                + suggestion(foreign[0], classes)
+            )
+        return Labels(np.array([classes.index(name) for name in names], int)[inverse], classes)
+    if array.ndim == 2:
+        bad = ~np.isin(array, (0, 1)).all(axis=1) | (array.sum(axis=1) != 1)
+        refuse_rows(bad, "Expected one-hot labels, but row {} is not one.")
+        return Labels(array.argmax(axis=1), classes)
+    refuse_rows(
+        ~np.isin(array, np.arange(len(classes))),
+        f"Expected labels from 0 to {len(classes) - 1} for {len(classes)} classes, but label {{}} "
+        "is not one. Number the classes from 0, or ask for more.",
+    )
+    return Labels(array, classes)
+
+
+def _implied(array: Array) -> Sequence[str]:
+    if array.dtype.kind == "U":
+        return np.unique(array).tolist()
+    if array.ndim == 2:
+        return numbers(array.shape[1])
+    # No sensible data set has more classes than examples, so a larger label is refused later.
+    largest = np.nan_to_num(array.astype(float)).max(initial=0).clip(max=max(array.size, 1024))
+    return numbers(int(largest) + 1)
+
+
+def most_probable(probabilities: Array, classes: Sequence[str]) -> Labels:
+    """Each row's class. Further columns are spare outcomes, and a row with NaN has no class."""
+    best = probabilities[:, : len(classes)].argmax(axis=1)
+    return Labels(np.where(np.isfinite(probabilities).all(axis=1), best, UNKNOWN), classes)

@@ -1,0 +1,86 @@
+"""What every kind of input says about itself."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from tfq_qcnn.checks import Array, shape_error
+
+Shape = Sequence[int | None]
+
+KINDS: dict[str, "Kind"] = {}
+
+
+class Kind:
+    """A subclass is known by its `name` as soon as it is defined.
+
+    Attributes:
+        rank: The number of axes of a batch, which no other kind may have.
+        advice: What to do about a batch of the wrong shape.
+    """
+
+    name: ClassVar[str]
+    rank: ClassVar[int | None]
+    advice: ClassVar[str]
+
+    def __init_subclass__(cls) -> None:
+        KINDS[cls.name] = cls()
+
+    def shape(self, n_qubits: int) -> tuple[int | None, ...]:
+        """That of one example, with `None` for an axis of any length."""
+        raise NotImplementedError
+
+    def dtype(self, precision: str) -> str:
+        """That of a Keras input, for a model of this precision."""
+        return np.result_type(precision, np.complex64).name
+
+    def n_qubits(self, batch: Any) -> int:
+        return max((batch.shape[-1] - 1).bit_length(), 1)
+
+    def from_objects(self, inputs: Any) -> Any:
+        """The batch that another library's objects make, or `None` if they are of another kind."""
+
+    def check_shape(self, shape: Shape, n_qubits: int) -> None:
+        expected = (None, *self.shape(n_qubits))
+        if len(shape) != len(expected) or any(a and b and a != b for a, b in zip(shape, expected)):
+            sizes = ", ".join(["batch", *(str(size or "bond") for size in expected[1:])])
+            raise shape_error("states", f"({sizes}) for {n_qubits} qubits", shape, self.advice)
+
+    def check_values(self, batch: Any) -> None:
+        """Refuses an example that is no state."""
+
+    def checked(self, batch: Any, n_qubits: int | None = None) -> Any:
+        """`batch`, unless its shape or one of its examples is wrong."""
+        if batch.dtype.kind not in "biufc":
+            raise ValueError(f"Expected real or complex numbers, but got {batch.dtype} values.")
+        self.check_shape(batch.shape, n_qubits or self.n_qubits(batch))
+        self.check_values(batch)
+        return batch
+
+    def joined(self, batches: Sequence[Any]) -> Any:
+        """Several batches as one."""
+        return np.concatenate(batches) if len(batches) > 1 else batches[0]
+
+    def taken(self, batch: Any, rows: slice | Array) -> Any:
+        return batch[rows]
+
+    def mirrored(self, batch: Any) -> Any:
+        """The batch with its qubits in the opposite order."""
+        raise ValueError(f"Expected qubit_order='cirq' for {self.name}, whose qubits are named.")
+
+
+def kind_of(shape: Shape) -> Kind:
+    """The kind of a batch of this shape. Any that fits none fails the check of state vectors."""
+    return next((kind for kind in KINDS.values() if kind.rank == len(shape)), KINDS["vectors"])
+
+
+def as_batch(inputs: Any) -> tuple[Kind, Any]:
+    """The kind of anything that users pass as states, and the batch that it makes."""
+    for kind in KINDS.values():
+        batch = kind.from_objects(inputs)
+        if batch is not None:
+            return kind, batch
+    array = np.atleast_1d(inputs)
+    is_flat_numbers = array.ndim == 1 and array.dtype.kind not in "OS"
+    return KINDS["vectors"] if is_flat_numbers else kind_of(array.shape), array

@@ -1,0 +1,99 @@
+"""Batches of matrix product states, as one array `(batch, sites, bond, 2, bond)`.
+
+A state's amplitude for the bits `s` is the top left entry of the product of the matrices
+`array[b, i, :, s[i], :]`. Smaller bonds are padded with zeros. No canonical form is needed.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tfq_qcnn.checks import Array, refuse_rows, shape_error
+from tfq_qcnn.states.kind import Kind, Shape
+
+Chain = list[Array]
+"""One state as a tensor `[left, 2, right]` for each site."""
+
+
+class MPS(Kind):
+    name, rank, advice = "mps", 5, "Pad every site to one bond dimension."
+
+    def shape(self, n_qubits: int) -> tuple[int | None, ...]:
+        return n_qubits, None, 2, None
+
+    def n_qubits(self, batch: Array) -> int:
+        return batch.shape[1]
+
+    def from_objects(self, inputs: Any) -> Array | None:
+        found = chains(inputs)
+        return padded(found) if found else None
+
+    def check_shape(self, shape: Shape, n_qubits: int) -> None:
+        super().check_shape(shape, n_qubits)
+        if shape[2] != shape[4]:
+            raise shape_error("states", "(batch, sites, bond, 2, bond)", shape, self.advice)
+
+    def check_values(self, batch: Array) -> None:
+        overlaps = np.zeros((len(batch), batch.shape[2], batch.shape[2]))
+        overlaps[:, 0, 0] = 1
+        with np.errstate(all="ignore"):
+            for site in np.moveaxis(batch, 1, 0):
+                site = np.moveaxis(site / abs(site).max(axis=(1, 2, 3), keepdims=True), 2, 0)
+                overlaps = (site.conj().mT @ overlaps @ site).sum(axis=0)
+                overlaps /= overlaps.trace(axis1=1, axis2=2)[:, None, None]
+        refuse_rows(
+            ~(overlaps[:, 0, 0].real > 0),
+            "Expected finite states that can be normalised, but state {} is not one. Remove it.",
+        )
+
+    def joined(self, batches: Sequence[Array]) -> Array:
+        chains = [list(state) for batch in batches for state in batch]
+        return padded(chains) if chains and len(batches) > 1 else batches[0]
+
+
+def chains(inputs: Any) -> list[Chain]:
+    """Any states in `inputs` that are quimb's, TeNPy's or lists of tensors. One alone will do."""
+    if _chain(inputs):
+        return [_chain(inputs)]
+    is_list = isinstance(inputs, (list, tuple)) and inputs and _chain(inputs[0])
+    return [_chain(state) for state in inputs] if is_list else []
+
+
+def _chain(state: Any) -> Chain:
+    """Objects are known by their methods, which spares importing their libraries."""
+    if hasattr(state, "permute_arrays") and not state.cyclic:
+        state = state.copy()
+        state.permute_arrays("lpr")
+        first, *middle, last = (state[site].data for site in state.sites)
+        tensors = [first[None], *middle, last[..., None]]
+    elif hasattr(state, "get_B") and state.bc == "finite":
+        # TeNPy sorts a site's states by their charge. Undone, a spin's first state is up.
+        tensors = [
+            state.get_B(index).transpose(["vL", "p", "vR"]).to_ndarray()[:, np.argsort(site.perm)]
+            for index, site in enumerate(state.sites)
+        ]
+    elif hasattr(state, "permute_arrays") or hasattr(state, "get_B"):
+        raise ValueError("Expected matrix product states of finite chains with open ends.")
+    elif isinstance(state, (list, tuple)) and state and getattr(state[0], "ndim", 0) == 3:
+        tensors = list(map(np.asarray, state))
+    else:
+        return []
+    for site, (tensor, after) in enumerate(zip(tensors, tensors[1:] + tensors[:1])):
+        expected = (1 if site == 0 else len(tensor), 2, len(after))
+        if tensor.shape != expected:
+            advice = "Pass (left, 2, right), with bonds of 1 at the two ends."
+            raise shape_error(f"a tensor for site {site}", str(expected), tensor.shape, advice)
+    return tensors
+
+
+def padded(states: Sequence[Chain]) -> Array:
+    """One array for chains of one length."""
+    if len(set(map(len, states))) > 1 or not states[0]:
+        raise ValueError(f"Expected chains of one length, but got {set(map(len, states))} sites.")
+    sites = [site for chain in states for site in chain]
+    bond = max(len(site) for site in sites)
+    array = np.zeros((len(sites), bond, 2, bond), np.result_type(*{site.dtype for site in sites}))
+    for room, site in zip(array, sites):
+        room[: len(site), :, : site.shape[2]] = site
+    return array.reshape(len(states), -1, bond, 2, bond)

@@ -1,0 +1,43 @@
+"""State vectors `(batch, 2**n_qubits)`, big-endian, of any scale and global phase."""
+
+import numpy as np
+
+from tfq_qcnn.checks import Array, refuse_rows
+from tfq_qcnn.states.kind import Kind
+
+
+class Vectors(Kind):
+    name, rank, advice = "vectors", 2, "Pass one state a row."
+
+    def shape(self, n_qubits: int) -> tuple[int]:
+        return (2**n_qubits,)
+
+    def check_values(self, batch: Array) -> None:
+        # One product clears all rows of ordinary size, which beats two scans several times.
+        with np.errstate(all="ignore"):
+            norms = np.vecdot(batch, batch).real
+        if not ((norms > 0) & (norms < np.inf)).all():
+            refuse_rows(
+                ~np.isfinite(batch).all(axis=1),
+                "Expected finite amplitudes, but state {} holds NaN or infinity. Mend or remove "
+                "it.",
+            )
+            refuse_rows(
+                ~batch.any(axis=1),
+                "Expected states that can be normalised, but state {} is all zero. Remove it.",
+            )
+
+    def mirrored(self, batch: Array) -> Array:
+        return batch[:, bit_reversal(self.n_qubits(batch))]
+
+
+def bit_reversal(n_qubits: int) -> Array:
+    """Each index with its bits in the opposite order."""
+    return np.arange(2**n_qubits).reshape([2] * n_qubits).T.ravel()
+
+
+def normalised(states: Array) -> Array:
+    """Rows of unit length, however large or small they were."""
+    states = states / abs(states).max(axis=1, keepdims=True)
+    states /= np.linalg.norm(states, axis=1, keepdims=True)
+    return states

@@ -1,0 +1,104 @@
+"""One run of a study: its work, and its stored form."""
+
+import functools
+import importlib.metadata
+import json
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tfq_qcnn import io
+from tfq_qcnn.checks import Array
+from tfq_qcnn.studies.fitting import train_and_score
+from tfq_qcnn.studies.problem import Problem
+from tfq_qcnn.studies.sources import Loaded
+
+FORMAT = 2
+INDEX = "runs/index.json"
+
+_LIBRARIES = ("tfq-qcnn", "tensorflow", "keras", "cirq-core", "openfermion", "numpy", "scipy")
+_LEADING = ["task", "head", "n_attention", "seed"]
+_COUNTS = ("shots", "batch_size", "patience")
+
+
+@dataclass(frozen=True)
+class Result:
+    """What a run found.
+
+    Attributes:
+        record: Its settings, scores, losses by epoch and library versions.
+        predictions: The model's outputs for the `train` and `test` examples.
+    """
+
+    record: dict[str, Any]
+    predictions: dict[str, Array]
+
+    def save(self, out: Path, name: str, model: bytes) -> None:
+        with io.atomic(out / "models" / f"{name}.keras") as scratch:
+            scratch.write_bytes(model)
+        # The record comes last, since it is what marks the run as done.
+        with io.atomic(self.path(out, name)) as scratch:
+            np.savez_compressed(scratch, record=json.dumps(self.record), **self.predictions)
+
+    @classmethod
+    def load(cls, out: Path, name: str) -> "Result":
+        arrays = io.read_arrays(cls.path(out, name))
+        record = json.loads(str(arrays.pop("record")))
+        io.check_format("a study's result", record["format"], FORMAT)
+        return cls(record, arrays)
+
+    @staticmethod
+    def path(out: Path, name: str) -> Path:
+        return out / "runs" / f"{name}.npz"
+
+
+def perform(problem: Problem, loaded: Loaded) -> tuple[Result, bytes]:
+    """What a worker does. Returns the result and the `.keras` file."""
+    start = time.perf_counter()
+    fitted = train_and_score(problem, loaded)
+    record = {
+        "format": FORMAT,
+        "settings": problem.settings(),
+        "scores": {**fitted.scores, "seconds": round(time.perf_counter() - start, 2)},
+        "history": fitted.history,
+        "versions": _versions(),
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        fitted.model.save(Path(folder, "model.keras"))
+        return Result(record, fitted.predictions), Path(folder, "model.keras").read_bytes()
+
+
+@functools.cache
+def _versions() -> dict[str, str]:
+    found = ((name, [*importlib.metadata.distributions(name=name)]) for name in _LIBRARIES)
+    return {name: installed[0].version for name, installed in found if installed}
+
+
+def listed(out: Path) -> list[str]:
+    """The names of the runs in a folder's tables."""
+    return json.loads((out / INDEX).read_text()) if (out / INDEX).exists() else []
+
+
+def load(out: io.PathLike, names: list[str] | None = None) -> pd.DataFrame:
+    """A row for each run of the study in the folder `out`, whichever release made it."""
+    rows = []
+    for name in names or listed(Path(out)):
+        if Result.path(Path(out), name).exists():
+            record = Result.load(Path(out), name).record
+            # A list cannot be grouped by, and so stands as its text.
+            settings = {
+                k: json.dumps(v) if isinstance(v, (list, dict)) else v
+                for k, v in record["settings"].items()
+            }
+            rows.append({**settings, **record["scores"], "model": f"models/{name}.keras"})
+    if not rows:
+        raise ValueError(f"Expected the runs of a study in {out}, but found none.")
+    table = pd.DataFrame(rows)
+    scores = table.filter(regex="_(loss|accuracy)$")
+    order = dict.fromkeys([*table.filter(_LEADING), *scores, *table])
+    return table[[*order]].astype(dict.fromkeys(_COUNTS, "Int64"))

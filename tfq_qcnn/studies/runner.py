@@ -1,0 +1,151 @@
+"""Runs problems in parallel, stores each run as it ends, and resumes where it stopped."""
+
+import functools
+import json
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from tqdm.auto import tqdm
+
+from tfq_qcnn import io
+from tfq_qcnn.io.folders import Folder
+from tfq_qcnn.io.tables import write_sheet
+from tfq_qcnn.studies import records
+from tfq_qcnn.studies.problem import Problem
+from tfq_qcnn.studies.records import Result
+from tfq_qcnn.studies.sources import Loaded
+from tfq_qcnn.workers import as_finished, workers
+
+REPORTS = ("results.csv", "summary.csv", "report.html")
+
+_WORKER_BYTES = 3 * 2**29
+
+logger = logging.getLogger("tfq_qcnn")
+
+
+class Study:
+    """Problems under the names of their runs, and the folder that holds their results.
+
+    A name changes with the settings, the data and our code, so no run is reused across a change.
+    """
+
+    def __init__(self, problems: Sequence[Problem], home: Path, out: io.PathLike) -> None:
+        self.out, self._home = Path(out), home
+        self._last: tuple[str, Loaded] | None = None
+        self.runs: dict[str, Problem] = {}
+        for problem in problems:
+            model, digest = problem.model, io.digest([problem.data_name(home), problem.settings()])
+            self.runs[f"{model.head}{model.n_attention}-seed{model.seed}-{digest}"] = problem
+
+    def loaded(self, problem: Problem, executor: Any = None) -> Loaded:
+        """The problem's examples. Ground states are kept in the folder."""
+        name = problem.data_name(self._home)
+        if self._last is None or self._last[0] != name:
+            self._last = (
+                name,
+                problem.load(self._home, executor=executor, checkpoints=self.out / "data"),
+            )
+        return self._last[1]
+
+    def run(
+        self, report: Callable[[pd.DataFrame, Path], None], overwrite: bool, scheduler: str | None
+    ) -> pd.DataFrame:
+        """Performs the runs that are not yet stored, and then has `report` write about them all."""
+        with Folder(self.out, "study") as folder:
+            earlier = records.listed(self.out)
+            if not overwrite and self._is_of_format_1(earlier):
+                logger.warning("An earlier release made these runs. --overwrite runs them again.")
+                self.runs = dict(zip(earlier, self.runs.values()))
+            # The same runs, or more of them, extend the table. Any others would replace it.
+            if not (earlier and set(earlier) <= set(self.runs)):
+                io.check_absent([self.out / name for name in REPORTS], overwrite)
+            again = overwrite and set(earlier) == set(self.runs)
+            pending = [
+                name for name in self.runs if again or not Result.path(self.out, name).exists()
+            ]
+            failures = self._perform(pending, scheduler) if pending else {}
+            done = [name for name in self.runs if name not in failures]
+            # What is incomplete replaces nothing.
+            if done and not (failures and set(earlier) - set(done)):
+                self.runs = {name: self.runs[name] for name in done}
+                results = records.load(self.out, done)
+                with folder.replacing(REPORTS) as new:
+                    write_sheet(results, new / "results.csv")
+                    report(results, new)
+                    (new / records.INDEX).parent.mkdir()
+                    (new / records.INDEX).write_text(json.dumps(done))
+        if failures:
+            reasons: dict[str, list[str]] = {}
+            for name, reason in failures.items():
+                reasons.setdefault(reason, []).append(name)
+            lines = [f"{', '.join(names)}: {reason}" for reason, names in reasons.items()]
+            raise RuntimeError(
+                "\n".join(
+                    [
+                        f"{len(failures)} of {len(failures) + len(done)} runs failed. The rest are "
+                        "stored, "
+                        "and the same command tries these again.",
+                        *lines,
+                    ]
+                )
+            )
+        return results
+
+    def _is_of_format_1(self, names: list[str]) -> bool:
+        """Whether the folder holds all of this very study in format 1, which is shown as it is."""
+        if len(names) != len(self.runs) or not all(
+            Result.path(self.out, n).exists() for n in names
+        ):
+            return False
+        for name, problem in zip(names, self.runs.values()):
+            record, asked = Result.load(self.out, name).record, problem.settings()
+            if record["format"] != 1:
+                return False
+            rate = record["settings"]["readout_error"]
+            stored = record["settings"] | {"readout_error": [rate, rate]}
+            if any(asked.get(key) != value for key, value in stored.items()):
+                return False
+        return True
+
+    def _perform(self, pending: list[str], scheduler: str | None) -> dict[str, str]:
+        """Returns the reason for each run that failed."""
+        failures = dict.fromkeys(pending, "")
+        names = {name: self.runs[name].data_name(self._home) for name in pending}
+
+        def jobs(executor: Any) -> Iterator[tuple[str, Callable[[], Any]]]:
+            unavailable: dict[str, str] = {}
+            for name in sorted(pending, key=names.__getitem__):
+                try:
+                    if names[name] not in unavailable:
+                        problem = self.runs[name]
+                        yield (
+                            name,
+                            functools.partial(
+                                records.perform, problem, self.loaded(problem, executor)
+                            ),
+                        )
+                except (ValueError, RuntimeError) as error:
+                    unavailable[names[name]] = str(error)
+                if names[name] in unavailable:
+                    failures[name] = unavailable[names[name]]
+
+        with (
+            workers(len(pending), records.__name__, scheduler, bytes_each=_WORKER_BYTES) as pool,
+            tqdm(total=len(self.runs), initial=len(self.runs) - len(pending), unit="run") as bar,
+        ):
+            try:
+                for name, future in as_finished(pool, jobs(scheduler and pool)):
+                    try:
+                        result, model = future.result()
+                    except Exception as error:
+                        failures[name] = str(error) or type(error).__name__
+                        continue
+                    result.save(self.out, name, model)
+                    del failures[name]
+                    bar.update()
+            except ConnectionError as error:
+                failures = {name: reason or str(error) for name, reason in failures.items()}
+        return failures

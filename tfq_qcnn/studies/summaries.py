@@ -1,0 +1,87 @@
+"""`study`: any grid of settings, summarised over its seeds."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import scipy.stats
+from matplotlib.figure import Figure
+
+from tfq_qcnn import plots
+from tfq_qcnn.io import PathLike
+from tfq_qcnn.io.tables import write_sheet
+from tfq_qcnn.studies.grids import expand
+from tfq_qcnn.studies.problem import read_toml
+from tfq_qcnn.studies.report import write_report
+from tfq_qcnn.studies.runner import Study
+
+_HEAD = ["head", "n_attention"]
+_SCORES = "_(loss|accuracy)$"
+_MOST_FIGURES = 12
+
+
+def study(
+    grids: PathLike | Mapping[str, Any],
+    out: PathLike,
+    *,
+    overwrite: bool = False,
+    scheduler: str | None = None,
+) -> pd.DataFrame:
+    """Trains a model for every combination of settings, and writes tables and a report to `out`.
+
+    Args:
+        grids: A problem file, or its content, with a list in place of any setting. Each table in
+            a list `grid` is a grid of its own, on top of those settings.
+        out: The folder for the results. Runs that it already holds are not repeated.
+        overwrite: Replaces the tables of another study, or runs this one again if it is finished.
+        scheduler: The address of a Dask scheduler, in place of the local cores.
+
+    Returns:
+        A row a run.
+    """
+    if isinstance(grids, Mapping):
+        job = Study(expand(grids, "the study"), Path(), out)
+    else:
+        job = Study(expand(read_toml(grids), grids), Path(grids).parent, out)
+    return job.run(_report, overwrite, scheduler)
+
+
+def _report(results: pd.DataFrame, out: Path) -> None:
+    means = summary(results)
+    write_sheet(means, out / "summary.csv")
+    text = f"{len(results)} runs. Columns named ± hold half the 95% confidence interval over seeds."
+    write_report(out, "Study", text, {"Means": means.round(4)}, _figures(results))
+
+
+def summary(results: pd.DataFrame) -> pd.DataFrame:
+    """Each setting's mean scores over its seeds, and half their 95% confidence intervals."""
+    groups = results.groupby([*_HEAD, *_varied(results)], sort=False, dropna=False)
+    table = groups.size().to_frame("seeds")
+    for score in results.filter(regex=_SCORES):
+        table[score] = groups[score].mean()
+        table[f"{score} ±"] = groups[score].sem() * scipy.stats.t.ppf(0.975, table["seeds"] - 1)
+    return table.reset_index()
+
+
+def _varied(results: pd.DataFrame) -> list[str]:
+    names = results.columns.difference(
+        [*_HEAD, *results.filter(regex=_SCORES), "seed", "seconds", "model"], sort=False
+    )
+    return [name for name in names if results[name].nunique(dropna=False) > 1]
+
+
+def _figures(results: pd.DataFrame) -> dict[str, tuple[str, Figure]]:
+    """Scores against the setting with most values, in a figure for each value of the others."""
+    varied = _varied(results)
+    x = max(varied, key=lambda name: results[name].nunique(dropna=False), default="epochs")
+    others = [name for name in varied if name != x]
+    figures = {}
+    parts = list(results.groupby(others, sort=False, dropna=False)) if others else [((), results)]
+    for index, (values, runs) in enumerate(parts[:_MOST_FIGURES]):
+        figure = Figure(figsize=(11, 3.8), layout="constrained")
+        for ax, score in zip(figure.subplots(1, 2), results.filter(regex=_SCORES).columns[:-3:-1]):
+            plots.against(runs, x, score, ax=ax)
+        caption = ", ".join([f"Scores against {x}", *map("{} = {}".format, others, values)])
+        figures[f"scores{index + 1}"] = caption, figure
+    return figures
