@@ -23,3 +23,4 @@ from .models import load_model as load_model
 from .models import qcnn_classifier as qcnn_classifier
 from .models import rebuild as rebuild
 from .physics import ground_states as ground_states
+from .states.windows import windows as windows

@@ -13,13 +13,15 @@ from tfq_qcnn.datasets.examples import Examples
 from tfq_qcnn.io import PathLike
 from tfq_qcnn.options import takes
 from tfq_qcnn.physics import Family, families, ground_states
-from tfq_qcnn.physics.solve import Solver
+from tfq_qcnn.physics.solve import INFINITE, Solver
+
+WINDOW = 4
 
 
 @takes(Solver)
 def sweep(
     family: str | Family,
-    n_qubits: int,
+    n_qubits: int | str,
     couplings: Mapping[str, Any] | ArrayLike,
     *,
     label: str | None = None,
@@ -33,7 +35,7 @@ def sweep(
 
     Args:
         family: A name from `physics.FAMILIES`, or a `physics.Family`.
-        n_qubits: The number of sites.
+        n_qubits: The number of sites, or `"infinite"`, which gives windows of 4 by default.
         couplings: A number or a list for each coupling by name, of which every combination is
             taken, or else the points themselves, of shape `(points, terms)`.
         label: The phase of all these points, in place of the reference.
@@ -46,6 +48,8 @@ def sweep(
     """
     family = families.family(family)
     points = grid(family, couplings) if isinstance(couplings, Mapping) else couplings
+    if n_qubits == INFINITE and not options.get("window"):
+        options["window"] = WINDOW
     Solver.checked(options).check_size(n_qubits, 1)
     found = ground_states(
         family.operators(n_qubits),

@@ -12,7 +12,7 @@ from tfq_qcnn.datasets.examples import Dataset, Examples
 from tfq_qcnn.datasets.sweeps import sweep
 
 
-def binary_phases(n_qubits: int = 9, *, resolution: int = 64, **solver: Any) -> Dataset:
+def binary_phases(n_qubits: int | str = 9, *, resolution: int = 64, **solver: Any) -> Dataset:
     """SPT or not, for the paper's Eq. 6: 40 points on a line to train, a square grid to test.
 
     The grid has `resolution` points a side. `solver` holds options of `ground_states`.
@@ -29,7 +29,7 @@ def binary_phases(n_qubits: int = 9, *, resolution: int = 64, **solver: Any) -> 
     return Dataset(sweep("cluster_xx", n_qubits, line, **solver), test)
 
 
-def ternary_phases(n_qubits: int = 9, **solver: Any) -> Dataset:
+def ternary_phases(n_qubits: int | str = 9, **solver: Any) -> Dataset:
     """The three phases of the paper's Eq. 7: 300 evenly spread points in each, split 70:30."""
     # Rows of constant g_zz, as (g_zz, points). The points are the centres of equal cells, so none
     # lies on a boundary.

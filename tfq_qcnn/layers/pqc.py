@@ -98,7 +98,7 @@ class ChannelPQC(Layer):
             )
         )
         if self.options.backend != "auto":
-            self._engines(choose(self.program, None))
+            self.engine(None)
         if self.options.sampler:
             logger.warning(
                 "Each input takes one sampler circuit of %d shots, and its gradient %d more.",
@@ -195,7 +195,7 @@ class ChannelPQC(Layer):
         engine = self.engine(kind_of(batch.shape).name)
         return engine.errors(batch, tf.convert_to_tensor(self.parameters))
 
-    def engine(self, kind: str) -> Engine:
+    def engine(self, kind: str | None) -> Engine:
         """The engine for this kind of input, which refuses a size that cannot fit."""
         return self._engines(choose(self.program, kind))
 

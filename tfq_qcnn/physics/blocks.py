@@ -7,8 +7,7 @@ halves look alike, and turning round is a transpose.
 
 import itertools
 import math
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
@@ -17,7 +16,6 @@ from scipy.linalg.lapack import dstev
 from tfq_qcnn.checks import Array
 from tfq_qcnn.physics.mpo import END
 
-_KRYLOV = 12
 # Spins along each axis, in every pattern of period three.
 _AXES = np.array([[[1, 0], [0, 1]], [[1, 1], [1, -1]], [[1, 1j], [1, -1j]]])
 _PROBES = np.concatenate(
@@ -107,9 +105,11 @@ def mean_fields(operator: list[Array], channel: int = END) -> list[Array]:
     return fields[::-1]
 
 
-def lowest(left: Half, right: Half, state: Array, residual: float) -> tuple[float, Array]:
+def lowest(
+    left: Half, right: Half, state: Array, residual: float, most: int = 12
+) -> tuple[float, Array]:
     """The energy and the matrix that a few Lanczos steps from `state` reach."""
-    (rows, columns), count = state.shape, min(_KRYLOV, state.size)
+    (rows, columns), count = state.shape, min(most, state.size)
     first, second = left.blocks[-1].reshape(-1, rows), right.blocks[-1].reshape(columns, -1).T
     basis = np.empty((count + 1, state.size), np.result_type(first, second, state))
     basis[0] = state.ravel() / np.linalg.norm(state)
@@ -151,17 +151,3 @@ def sweep(
         energy, state = lowest(behind, ahead, rest @ ahead.pop().T, accuracy.residual)
         most = max(most, dropped)
     return energy, state, most
-
-
-def carried(
-    tensors: list[Array],
-    carry: Array,
-    factorise: Callable[[Array], tuple[Any, ...]] = np.linalg.qr,
-) -> tuple[list[Array], Array]:
-    """`carry` times the tensors `[left, 2, right]`, as isometries times a matrix on their right."""
-    isometries = []
-    for tensor in tensors:
-        matrix = (carry @ tensor.reshape(len(tensor), -1)).reshape(2 * len(carry), -1)
-        isometry, carry = factorise(matrix / np.linalg.norm(matrix))[:2]
-        isometries.append(isometry.reshape(-1, 2, isometry.shape[1]))
-    return isometries, carry

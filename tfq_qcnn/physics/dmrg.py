@@ -7,7 +7,7 @@ point is first solved freely, then projected on its lowest symmetry sector, and 
 import functools
 import itertools
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.linalg
@@ -15,7 +15,7 @@ import threadpoolctl
 
 from tfq_qcnn.checks import Array
 from tfq_qcnn.physics import mpo
-from tfq_qcnn.physics.blocks import Accuracy, Half, carried, lowest, mean_fields, split, sweep
+from tfq_qcnn.physics.blocks import Accuracy, Half, lowest, mean_fields, split, sweep
 from tfq_qcnn.physics.paulis import (
     IDENTITY,
     LETTERS,
@@ -26,6 +26,8 @@ from tfq_qcnn.physics.paulis import (
     symmetries,
     weighted,
 )
+from tfq_qcnn.states import KINDS
+from tfq_qcnn.states.mps import carried, padded
 
 CONVERGED = 2e-9
 """The change of energy in a sweep, for each site and unit of the largest weight, that ends it."""
@@ -44,21 +46,26 @@ class Unsolved(RuntimeError):
 
 
 class Found(NamedTuple):
-    """A state and its energy, and how far the two can be trusted."""
+    """A state or its window, its energy, and how far the two can be trusted."""
 
-    state: State
+    state: Any
     energy: float
     energy_change: float
     discarded_weight: float = 0.0
 
 
 class DMRGSolver:
-    """Solves one point at a time, each from a start of its own."""
+    """Solves one point at a time, each from a start of its own. Any `places` are of windows."""
 
     def __init__(
-        self, terms: Sequence[PauliSum], n_qubits: int, max_bond: int, max_discarded: float
+        self,
+        terms: Sequence[PauliSum],
+        n_qubits: int,
+        max_bond: int,
+        max_discarded: float,
+        places: Any,
     ) -> None:
-        self._terms, self._n_qubits = terms, n_qubits
+        self._terms, self._n_qubits, self._places = terms, n_qubits, places
         self._max_bond, self._max_discarded = max_bond, max_discarded
         strings = {string for term in terms for string in term}
         self._symmetries = symmetries(strings, n_qubits)
@@ -90,7 +97,7 @@ class DMRGSolver:
                 f"DMRG did not converge: after {_MAX_SWEEPS} sweeps the energy still moves by "
                 f"{found.energy_change * scale:.1e}. Raise max_bond."
             )
-        kept = _compressed(found.state, Accuracy(self._max_bond, self._needless, 0))
+        kept: Any = _compressed(found.state, Accuracy(self._max_bond, self._needless, 0))
         discarded = max(1 - abs(_overlap(kept, found.state)) ** 2, 0)
         if discarded > self._max_discarded:
             raise Unsolved(
@@ -98,6 +105,8 @@ class DMRGSolver:
                 f"{self._max_discarded}. Raise max_bond or max_discarded."
             )
         energy = mpo.expectation(kept, mpo.operator(strings, self._n_qubits), kept)
+        if self._places:
+            kept = KINDS["mps"].reduced(padded([kept]), self._places)[0]
         return Found(kept, energy * scale, found.energy_change * scale, discarded)
 
     def _relaxed(self, strings: PauliSum, start: State | None = None) -> Found:

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.interpolate import make_interp_spline
 
 from tfq_qcnn.checks import check_choice
+from tfq_qcnn.physics.infinite import SAMPLE
 from tfq_qcnn.physics.terms import Term, read_term
 
 Array = NDArray[Any]
@@ -38,8 +39,10 @@ class Family:
     phases: tuple[str, ...] = ()
     reference: Callable[..., Array] | None = None
 
-    def operators(self, n_qubits: int) -> list[Term]:
-        """The terms on `n_qubits` sites, for `ground_states`."""
+    def operators(self, n_qubits: Any) -> list[Term]:
+        """The terms on `n_qubits` sites, or on an `"infinite"` chain, for `ground_states`."""
+        if n_qubits == "infinite":
+            return replace(self, periodic=False).operators(SAMPLE)
         return [
             read_term(term, n_qubits, periodic=self.periodic, bonds=self.bonds)
             if isinstance(term, str)

@@ -86,3 +86,26 @@ def _commuting(basis: list[Pauli], string: Pauli) -> list[Pauli]:
     if clash is None:
         return basis
     return [one if one.commutes(string) else one.times(clash) for one in basis if one != clash]
+
+
+def translation(terms: Sequence[PauliSum], n_qubits: int, ring: bool = False) -> int | None:
+    """The least shift, of up to four sites, that leaves every term as it is, if there is one."""
+
+    def shifted(mask: int, steps: int) -> int:
+        return (mask << steps | mask >> n_qubits - steps) % 2**n_qubits
+
+    def keeps(term: PauliSum, steps: int) -> bool:
+        # On an open chain, only the strings count that stay within it.
+        leaving, arriving = (0, 0) if ring else ((2**steps - 1) << n_qubits - steps, 2**steps - 1)
+        moved = {
+            Pauli(shifted(s.x, steps), shifted(s.z, steps)): weight
+            for s, weight in term.items()
+            if not (s.x | s.z) & leaving
+        }
+        there = {s: weight for s, weight in term.items() if not (s.x | s.z) & arriving}
+        return moved.keys() == there.keys() and np.allclose(
+            [*map(moved.get, there)], [*there.values()], 1e-9, 0
+        )
+
+    fitting = range(1, min(4, n_qubits // 2) + 1)
+    return next((steps for steps in fitting if all(keeps(term, steps) for term in terms)), None)

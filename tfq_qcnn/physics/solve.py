@@ -4,25 +4,29 @@ import contextlib
 import functools
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, as_completed
-from dataclasses import dataclass, field
+from concurrent.futures import Executor
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from pydantic import Field
+from pydantic import Field, PositiveFloat
 
 from tfq_qcnn import io
 from tfq_qcnn.checks import Array, check_count, check_memory, refuse_rows, shape_error
 from tfq_qcnn.options import Count, Options, Share, one_of, takes
-from tfq_qcnn.physics import dmrg, exact
+from tfq_qcnn.physics import dmrg, exact, infinite, thermal
+from tfq_qcnn.physics.paulis import PauliSum, translation
 from tfq_qcnn.physics.terms import Term, pauli_sums
-from tfq_qcnn.states import kind_of
+from tfq_qcnn.states import densities, kind_of
 from tfq_qcnn.states.mps import padded
+from tfq_qcnn.states.windows import BASES, Places, Size, as_measured
 from tfq_qcnn.workers import workers
 
 Part = dict[str, Array]
+
+INFINITE = "infinite"
 
 _AMPLITUDES_A_PART = 2**20
 _PARTS = 64
@@ -32,22 +36,49 @@ class Solver(Options):
     """How ground states are found."""
 
     method: Annotated[str, one_of("method", ["exact", "dmrg"])] = "exact"
-    """`"exact"` for state vectors, or `"dmrg"` for matrix product states."""
+    """`"exact"` for state vectors, or `"dmrg"` for matrix product states. An infinite chain is
+    always solved by DMRG."""
     max_bond: Annotated[Count, Field(ge=2)] = 64
     """For DMRG, the largest bond dimension."""
     max_discarded: Share = 1e-4
-    """For DMRG, the weight that a state may lose to it. A point that loses more is not solved."""
+    """For DMRG, the weight that a state may lose to it, or each cut of an infinite chain. A point
+    that loses more is not solved."""
+    window: Size | None = None
+    """Gives each state's window of this many spins in its place."""
+    basis: Annotated[str, one_of("basis", BASES)] | None = None
+    """`"X"`, `"Y"` or `"Z"` keeps only what measuring a window in that basis shows."""
+    temperature: PositiveFloat | None = None
+    """Gives thermal states, as density matrices, of up to 10 spins or, as windows, up to 12."""
 
-    def check_size(self, n_qubits: int, n_points: int, n_strings: int = 0) -> None:
-        """Refuses a sweep that cannot fit in memory."""
-        check_count("n_qubits", n_qubits, minimum=3 if self.method == "dmrg" else 1)
-        what = f"Finding {n_points} ground state(s) of {n_qubits} qubits"
-        if self.method == "dmrg":
-            n_bytes = 32 * (n_points + 50) * int(n_qubits) * self.max_bond**2
-            check_memory(what, n_bytes, "Lower max_bond.")
-        else:
-            n_bytes = (8 * n_points + 24 * n_strings + 100) << min(int(n_qubits), 64)
-            check_memory(what, n_bytes, "Use fewer qubits or points, or method='dmrg'.")
+    def kind(self, n_qubits: int | str) -> str:
+        """The kind of state that comes out."""
+        if self.window or self.temperature:
+            return "densities"
+        return "mps" if self.method == "dmrg" or n_qubits == INFINITE else "vectors"
+
+    def check_size(self, n_qubits: Any, n_points: int, n_strings: int = 0) -> None:
+        """Refuses options that do not go together, and a sweep that cannot fit in memory."""
+        is_chain = self.method == "dmrg" or n_qubits == INFINITE
+        if n_qubits != INFINITE:
+            check_count(
+                'n_qubits, unless it is "infinite",', n_qubits, minimum=3 if is_chain else 1
+            )
+        if self.basis and not self.window:
+            raise ValueError("Expected a window beside the basis.")
+        most = thermal.MOST_QUBITS if self.window else densities.MOST_QUBITS
+        if self.temperature and (is_chain or n_qubits > most):
+            raise ValueError(f"Expected at most {most} spins, and no DMRG, at a temperature.")
+        n_sites = infinite.CELL if n_qubits == INFINITE else int(n_qubits)
+        each = 8 << min(n_sites * (2 if self.temperature else 1), 64)
+        each, working = (
+            (32 * n_sites * self.max_bond**2, 50) if is_chain else (each, 3 * n_strings + 12)
+        )
+        check_memory(
+            f"Finding {n_points} state(s) of {n_qubits} qubits",
+            each * (5 if self.temperature else working)
+            + n_points * (32 * 4**self.window if self.window else each),
+            "Lower max_bond." if is_chain else "Use fewer qubits or points, or method='dmrg'.",
+        )
 
 
 @dataclass(frozen=True)
@@ -56,7 +87,9 @@ class GroundStates:
 
     Attributes:
         states: Vectors `(points, 2**n_qubits)`, or from DMRG `(points, n_qubits, bond, 2, bond)`.
-        energies: `(points,)`.
+            For an infinite chain, that is a cell of 12 sites, which can be repeated. Windows and
+            thermal states are density matrices.
+        energies: `(points,)`. For an infinite chain, that of one site.
         energy_changes: From DMRG, how far each energy moved in its last sweep.
         discarded_weights: From DMRG, the weight that each state lost to its bond dimension.
         failures: The reason for each point that was not solved, under its row.
@@ -73,7 +106,7 @@ class GroundStates:
 def ground_states(
     terms: Sequence[Term],
     couplings: ArrayLike,
-    n_qubits: int,
+    n_qubits: int | str,
     *,
     executor: Executor | None = None,
     checkpoints: io.PathLike | None = None,
@@ -90,7 +123,7 @@ def ground_states(
         terms: OpenFermion qubit or fermion operators, `cirq.PauliSum`s, or patterns that
             `pauli_term` reads. Each must be Hermitian.
         couplings: Real numbers of shape `(points, len(terms))`.
-        n_qubits: The number of sites. Site 0 is the most significant bit, as in Cirq.
+        n_qubits: The number of sites, or `"infinite"`. Site 0 is the most significant bit.
         executor: Spreads the points over other machines, such as Dask's `client.get_executor()`.
         checkpoints: A folder that keeps each part as it ends, so that a killed sweep resumes.
 
@@ -99,20 +132,29 @@ def ground_states(
     """
     solver = Solver.checked(options)
     solver.check_size(n_qubits, 1)
-    n_qubits = int(n_qubits)
-    sums = pauli_sums(terms, n_qubits)
+    length = infinite.SAMPLE if n_qubits == INFINITE else int(n_qubits)
+    sums = pauli_sums(terms, length)
     points = _checked_couplings(couplings, len(sums))
     solver.check_size(n_qubits, len(points), sum(map(len, sums)))
+    is_chain = solver.method == "dmrg" or n_qubits == INFINITE
+    places = solver.window and window_places(sums, length).of(length, solver.window)
     solve: Callable[[Array], Any]
-    if solver.method == "exact":
-        solve = functools.partial(exact.solve, sums, n_qubits)
-        size = max(_AMPLITUDES_A_PART >> n_qubits, 4) if executor or checkpoints else len(points)
-    else:
-        each = dmrg.DMRGSolver(sums, n_qubits, solver.max_bond, solver.max_discarded)
+    if is_chain:
+        limits = solver.max_bond, solver.max_discarded
+        each = (
+            infinite.InfiniteSolver(sums, *limits, solver.window)
+            if n_qubits == INFINITE
+            else dmrg.DMRGSolver(sums, length, *limits, places)
+        )
         solve, size = functools.partial(dmrg.solve, each), -(-len(points) // _PARTS)
+    else:
+        solve = functools.partial(_exactly, sums, length, solver.temperature, places)
+        size = _AMPLITUDES_A_PART >> length * (2 if solver.temperature else 1)
+        size = max(size, 1 if solver.temperature else 4)
+        size = size if executor or checkpoints or solver.kind(length) != "vectors" else len(points)
 
     rows = [points[first : first + size] for first in range(0, len(points), size)]
-    known = io.digest([[[*term.items()] for term in sums], n_qubits, dict(solver)])
+    known = io.digest([[[*term.items()] for term in sums], str(n_qubits), dict(solver)])
     names = (f"{io.digest([known, part.tolist()])}.npz" for part in rows)
     paths: list[Any] = (
         [Path(checkpoints, name) for name in names] if checkpoints else [None] * len(rows)
@@ -120,38 +162,63 @@ def ground_states(
     parts = {i: io.read_arrays(path) for i, path in enumerate(paths) if path and path.exists()}
     pending = {index: part for index, part in enumerate(rows) if index not in parts}
     with contextlib.ExitStack() as stack:
-        if executor is None and solver.method != "exact" and len(pending) > 1:
-            executor = stack.enter_context(workers(len(pending), dmrg.__name__))
+        if executor is None and is_chain and len(pending) > 1:
+            executor = stack.enter_context(workers(len(pending), infinite.__name__))
         for index, found in _each(solve, pending, executor):
-            parts[index] = _as_part(found, len(rows[index]), solver)
+            parts[index] = _as_part(found, len(rows[index]), is_chain)
             if (path := paths[index]) and not isinstance(found, Exception):
                 with io.atomic(path) as scratch:
                     np.savez(scratch, **parts[index])
-    return _whole([parts[index] for index in range(len(rows))], points)
+    found = _whole([parts[index] for index in range(len(rows))], points)
+    return replace(found, states=as_measured(found.states, solver.basis)) if places else found
+
+
+def window_places(terms: Sequence[PauliSum], n_qubits: int) -> Places:
+    """Windows are averaged only over shifts that keep the Hamiltonian, or at least its bonds."""
+    for shape in (terms, [dict.fromkeys(term, 1.0) for term in terms]):
+        for periodic in (True, False):
+            if stride := translation(shape, n_qubits, periodic):
+                return Places(periodic=periodic, stride=stride)
+    return Places()
+
+
+def _exactly(
+    terms: list[PauliSum], n_qubits: int, temperature: float | None, places: Any, points: Array
+) -> tuple[Array, Array]:
+    if temperature:
+        states, energies = thermal.solve(terms, n_qubits, temperature, points)
+    else:
+        states, energies = exact.solve(terms, n_qubits, points)
+    return kind_of(states.shape).reduced(states, places) if places else states, energies
 
 
 def _each(
     solve: Callable[[Array], Any], parts: dict[int, Array], executor: Executor | None
 ) -> Iterator[tuple[int, Any]]:
-    """Each part's result as it ends, or the error that its worker ended in."""
+    """Each part's result, or the error that its worker ended in."""
     if executor is None:
         yield from zip(parts, map(solve, parts.values()))
         return
-    futures = {executor.submit(solve, points): index for index, points in parts.items()}
-    for future in as_completed(futures):
-        yield futures.pop(future), future.exception() or future.result()
+    for index, results in [(index, executor.map(solve, [part])) for index, part in parts.items()]:
+        try:
+            (found,) = results
+        except Exception as error:
+            found = error
+        yield index, found
 
 
-def _as_part(found: Any, count: int, solver: Solver) -> Part:
-    if solver.method == "exact":
+def _as_part(found: Any, count: int, is_chain: bool) -> Part:
+    if not is_chain:
         if isinstance(found, Exception):
             raise found
         return {"states": found[0], "energies": found[1], "failures": np.full(count, "")}
     found = [str(found)] * count if isinstance(found, Exception) else found
     solved = [one for one in found if not isinstance(one, str)]
+    states: Any = [one.state for one in solved]
+    states = padded(states) if states and isinstance(states[0], list) else np.array(states)
     numbers = np.reshape([one[1:] for one in solved], (-1, 3)).T
     return {
-        **({"states": padded([one.state for one in solved])} if solved else {}),
+        **({"states": states} if solved else {}),
         **dict(zip(("energies", "energy_changes", "discarded_weights"), numbers)),
         "failures": np.array([one if isinstance(one, str) else "" for one in found]),
     }

@@ -1,13 +1,18 @@
 """Circuits that prepare the states: a list of Cirq's, or TensorFlow Quantum's tensor of them."""
 
-from collections.abc import Sequence
-from typing import Any
+from __future__ import annotations
 
-import cirq
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
 import numpy as np
 
 from tfq_qcnn.checks import Array
 from tfq_qcnn.states.kind import Kind
+
+# A worker that only solves should not wait for Cirq.
+if TYPE_CHECKING:
+    import cirq
 
 
 class Circuits(Kind):
@@ -24,10 +29,12 @@ class Circuits(Kind):
 
     def from_objects(self, inputs: Any) -> Any:
         is_list = isinstance(inputs, (list, tuple)) and inputs
-        return list(inputs) if is_list and isinstance(inputs[0], cirq.AbstractCircuit) else None
+        return list(inputs) if is_list and hasattr(inputs[0], "all_operations") else None
 
     def checked(self, batch: Any, n_qubits: int | None = None) -> Any:
-        if isinstance(batch, list) and any(map(cirq.is_parameterized, batch)):
+        from cirq import is_parameterized
+
+        if isinstance(batch, list) and any(map(is_parameterized, batch)):
             raise ValueError("Expected input circuits without symbols, but one has some.")
         return batch
 

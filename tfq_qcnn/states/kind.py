@@ -65,6 +65,10 @@ class Kind:
     def taken(self, batch: Any, rows: slice | Array) -> Any:
         return batch[rows]
 
+    def reduced(self, batch: Any, places: Sequence[Sequence[int]]) -> Array:
+        """Each state's density matrix on some neighbouring qubits, summed over those `places`."""
+        raise ValueError(f"Expected states that have windows, but got {self.name}.")
+
     def mirrored(self, batch: Any) -> Any:
         """The batch with its qubits in the opposite order."""
         raise ValueError(f"Expected qubit_order='cirq' for {self.name}, whose qubits are named.")

@@ -4,7 +4,7 @@ A state's amplitude for the bits `s` is the top left entry of the product of the
 `array[b, i, :, s[i], :]`. Smaller bonds are padded with zeros. No canonical form is needed.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -45,6 +45,14 @@ class MPS(Kind):
         refuse_rows(
             ~(overlaps[:, 0, 0].real > 0),
             "Expected finite states that can be normalised, but state {} is not one. Remove it.",
+        )
+
+    def reduced(self, batch: Array, places: Sequence[Sequence[int]]) -> Array:
+        # A window that wraps round a ring would cost the whole chain.
+        starts = [qubits[0] for qubits in places if qubits[-1] >= qubits[0]]
+        chains = (carried(list(state), np.eye(1, len(state[0]))) for state in batch)
+        return np.array(
+            [reduced(chain, end[:, :1], starts, len(places[0])) for chain, end in chains]
         )
 
     def joined(self, batches: Sequence[Array]) -> Array:
@@ -97,3 +105,37 @@ def padded(states: Sequence[Chain]) -> Array:
     for room, site in zip(array, sites):
         room[: len(site), :, : site.shape[2]] = site
     return array.reshape(len(states), -1, bond, 2, bond)
+
+
+def carried(
+    tensors: Chain,
+    carry: Array,
+    factorise: Callable[[Array], tuple[Any, ...]] = np.linalg.qr,
+) -> tuple[Chain, Array]:
+    """`carry` times the tensors, as isometries times a matrix on their right."""
+    isometries = []
+    for tensor in tensors:
+        matrix = (carry @ tensor.reshape(len(tensor), -1)).reshape(2 * len(carry), -1)
+        isometry, carry = factorise(matrix / np.linalg.norm(matrix))[:2]
+        isometries.append(isometry.reshape(-1, 2, isometry.shape[1]))
+    return isometries, carry
+
+
+def reduced(isometries: Chain, end: Array, starts: Collection[int], size: int) -> Array:
+    """The sum of the density matrices of `size` sites from each of `starts`, in one pass.
+
+    Whatever lies to the left of an isometry traces out to the identity, and `end` is what lies to
+    the right of them all.
+    """
+    right, starts = end @ end.conj().T, set(starts)
+    total: Any = 0
+    for stop in range(len(isometries), min(starts) + size - 1, -1):
+        if stop - size in starts:
+            ket = isometries[stop - size]
+            for tensor in isometries[stop - size + 1 : stop]:
+                ket = ket.reshape(-1, len(tensor)) @ tensor.reshape(len(tensor), -1)
+            ket = ket.reshape(-1, 2**size, len(right)).swapaxes(0, 1)
+            total += (ket @ right).reshape(2**size, -1) @ ket.reshape(2**size, -1).conj().T
+        last = isometries[stop - 1]
+        right = (last @ right).reshape(len(last), -1) @ last.reshape(len(last), -1).conj().T
+    return total

@@ -1,5 +1,8 @@
 """State vectors `(batch, 2**n_qubits)`, big-endian, of any scale and global phase."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 
 from tfq_qcnn.checks import Array, refuse_rows
@@ -26,6 +29,15 @@ class Vectors(Kind):
                 ~batch.any(axis=1),
                 "Expected states that can be normalised, but state {} is all zero. Remove it.",
             )
+
+    def reduced(self, batch: Array, places: Sequence[Sequence[int]]) -> Array:
+        tensor = normalised(batch * 1.0).reshape(len(batch), *[2] * self.n_qubits(batch))
+        total: Any = 0
+        for qubits in places:
+            front = np.moveaxis(tensor, np.add(qubits, 1), range(1, len(qubits) + 1))
+            matrix = front.reshape(len(batch), 2 ** len(qubits), batch.shape[1] >> len(qubits))
+            total += matrix @ matrix.conj().mT
+        return total
 
     def mirrored(self, batch: Array) -> Array:
         return batch[:, bit_reversal(self.n_qubits(batch))]

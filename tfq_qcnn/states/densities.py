@@ -1,0 +1,63 @@
+"""Density matrices `(batch, 2**n_qubits, 2**n_qubits)`, of any positive trace."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tfq_qcnn.checks import Array, refuse_rows
+from tfq_qcnn.states.kind import Kind
+from tfq_qcnn.states.vectors import bit_reversal
+
+MOST_QUBITS = 10
+
+_NUMBERS_AT_ONCE = 2**18
+
+
+class Densities(Kind):
+    name, rank, advice = "densities", 3, "Pass a stack of square matrices, even of only one."
+
+    def shape(self, n_qubits: int) -> tuple[int, int]:
+        if n_qubits > MOST_QUBITS:
+            raise ValueError(
+                f"Expected density matrices of at most {MOST_QUBITS} qubits, but got {n_qubits}. "
+                "Take their windows."
+            )
+        return 2**n_qubits, 2**n_qubits
+
+    def check_values(self, batch: Array) -> None:
+        """An estimate from measurements need not be positive, so that is not asked."""
+        traces = np.einsum("bii->b", batch).real
+        size = max(_NUMBERS_AT_ONCE // batch.shape[1] ** 2, 1)
+        parts = (batch[first : first + size] * 1.0 for first in range(0, len(batch), size))
+        with np.errstate(all="ignore"):
+            skews = np.concatenate([[], *(abs(p - p.conj().mT).max(axis=(1, 2)) for p in parts)])
+        refuse_rows(
+            ~((traces > 0) & (skews <= 1e-4 * traces) & np.isfinite(traces)),
+            "Expected finite, Hermitian density matrices of positive trace, but state {} is not "
+            "one.",
+        )
+
+    def reduced(self, batch: Array, places: Sequence[Sequence[int]]) -> Array:
+        n_qubits = batch.shape[1].bit_length() - 1
+        tensor, size = batch.reshape(len(batch), *[2] * 2 * n_qubits), 2 ** len(places[0])
+        total: Any = 0
+        for qubits in places:
+            # A traced qubit has the same index on both sides.
+            bra = [n_qubits + q if q in qubits else q for q in range(n_qubits)]
+            kept = [..., *qubits, *(bra[q] for q in qubits)]
+            total += np.einsum(tensor, [..., *range(n_qubits), *bra], kept).reshape(-1, size, size)
+        return total
+
+    def mirrored(self, batch: Array) -> Array:
+        order = bit_reversal(self.n_qubits(batch))
+        return batch[:, order[:, None], order]
+
+
+def nearest_states(matrices: Array) -> Array:
+    """The density matrices nearest to Hermitian ones of trace 1 (Smolin, Gambetta and Smith)."""
+    values, vectors = np.linalg.eigh(matrices)
+    # All eigenvalues sink by one amount, which makes those that stay positive add up to 1.
+    excess = (np.cumsum(values[:, ::-1], 1) - 1) / np.arange(1, values.shape[1] + 1)
+    values = (values - excess.max(axis=1, keepdims=True)).clip(0)
+    return vectors * values[:, None] @ vectors.conj().mT
