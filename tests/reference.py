@@ -90,12 +90,15 @@ def cirq_table(layer, states, values=None, noise=None):
     qubits, tables = layer.qubits, []
     measured = [qubits.index(q) for q in layer.attention_qubits + layer.target_qubits]
     for state in np.asarray(states, complex):
-        start = {"qubit_order": qubits, "initial_state": state / np.linalg.norm(state)}
-        if noise is None:
+        length = np.linalg.norm(state) if state.ndim == 1 else state.trace()
+        start = {"qubit_order": qubits, "initial_state": state / length}
+        if noise is None and state.ndim == 1:
             simulator = cirq.Simulator(dtype=np.complex128)
             chances = abs(simulator.simulate(circuit, **start).final_state_vector) ** 2
         else:
-            simulator = cirq.DensityMatrixSimulator(dtype=np.complex128, noise=noise)
+            simulator = cirq.DensityMatrixSimulator(
+                dtype=np.complex128, noise=noise, split_untangled_states=False
+            )
             chances = simulator.simulate(circuit, **start).final_density_matrix.diagonal().real
         tables.append(np.einsum(chances.reshape([2] * len(qubits)), range(len(qubits)), measured))
     return np.reshape(tables, (len(tables), 2 ** len(layer.attention_qubits), -1))

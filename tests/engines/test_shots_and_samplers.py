@@ -149,7 +149,8 @@ def test_a_clean_model_can_be_fine_tuned_under_noise(gradient):
     noisy.head.trainable = False
     losses = noisy.fit(STATES, [0, 1], epochs=3, verbose=0).history["loss"]
     assert losses[-1] < losses[0] != model.evaluate(STATES, [0, 1], verbose=0)
-    assert (noisy.quantum.cost(1, training=True)[0] == 1) == (gradient == "noiseless")
+    sampled = qc.rebuild(noisy, backend=cirq.Simulator(), shots=10)
+    assert (sampled.quantum.cost(1, training=True)[0] == 1) == (gradient == "noiseless")
 
 
 @needs_tfq

@@ -124,17 +124,6 @@ def test_second_derivatives():
     np.testing.assert_allclose(curvature, -np.cos(layer.get_weights()[0]) / 2, atol=1e-6)
 
 
-def test_tf32_hardware_computes_in_double_precision(monkeypatch):
-    monkeypatch.setattr(tf.config, "get_visible_devices", lambda kind: ["a recent GPU"])
-    details = {"compute_capability": (9, 0)}
-    monkeypatch.setattr(tf.config.experimental, "get_device_details", lambda device: details)
-    layer = random_layer(4, 10, 0)
-    graph = tf.function(layer).get_concrete_function(tf.TensorSpec([2, 16], tf.complex64)).graph
-    products = {op.outputs[0].dtype for op in graph.get_operations() if "MatMul" in op.type}
-    assert products == {tf.float64, tf.complex128}
-    assert_agrees_with_cirq(layer, random_states(4, 2))
-
-
 @pytest.mark.parametrize("real", [True, False])
 def test_the_gradient_of_five_qubit_blocks(real, monkeypatch):
     monkeypatch.setattr(vectors, "SMALL_BYTES", 0)

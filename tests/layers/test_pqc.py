@@ -124,7 +124,7 @@ def test_a_bad_state_is_an_error_outside_a_graph_and_nan_inside(bad):
         ((BELL, [A], [B]), {"backend": "tensorflw"}, "Did you mean 'tensorflow'"),
         ((BELL, [A], [B]), {"shots": 0}, "shots"),
         ((BELL, [A], [B]), {"backend": cirq.Simulator()}, "shots="),
-        ((BELL, [A], [B]), {"backend": "tensorflow", "noise": cirq.depolarize(0.1)}, "noise"),
+        ((BELL, [A], [B]), {"backend": "tfq", "noise": cirq.depolarize(0.1)}, "noise"),
         ((BELL, [A], [B]), {"noise": BELL}, "Cirq channel"),
         ((BELL, [A], [B]), {"shot": 3}, "Did you mean 'shots'"),
         ((BELL, [A], [B]), {"readout_error": 2}, "probabilities"),

@@ -252,3 +252,12 @@ def test_a_clone_starts_as_its_original_did(initializer):
         assert clone.classes == tuple(NAMES)
         for one, other in zip(clone.get_weights(), model.get_weights(), strict=True):
             np.testing.assert_array_equal(one, other)
+
+
+def test_a_prediction_never_uses_the_gates_of_earlier_weights():
+    model = compiled()
+    for count in (1, 2, 3, 4, 5, 6, 1):
+        model.quantum.set_weights([model.quantum.get_weights()[0] + 0.1])
+        np.testing.assert_allclose(
+            model.predict_on_batch(STATES[:count]), model(STATES)[:count], atol=1e-4
+        )

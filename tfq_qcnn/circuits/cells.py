@@ -15,7 +15,10 @@ from tfq_qcnn.circuits.elementary import Rotation, Step
 
 
 class Factor(NamedTuple):
-    """The matrix `fixed + exp(1j * rate * exponent) * turning` on `qubits`."""
+    """The matrix `fixed + exp(1j * rate * exponent) * turning` on `qubits`.
+
+    A noise channel's is twice as many qubits wide, since it acts on a ket and a bra.
+    """
 
     qubits: tuple[int, ...]
     fixed: NDArray[Any]
@@ -56,7 +59,36 @@ def fuse(steps: Sequence[Step], qubits: Sequence[cirq.Qid]) -> list[Cell]:
     return [cell for cell in cells if cell.factors]
 
 
+def backwards(cells: Sequence[Cell], n_qubits: int) -> list[Cell]:
+    """The cells that take an operator back through `cells`, as a state of twice the qubits.
+
+    Qubit `q` is a bit of the operator's row, and `q + n_qubits` the same bit of its column.
+    """
+
+    def both(qubits: tuple[int, ...]) -> tuple[int, ...]:
+        return (*qubits, *(qubit + n_qubits for qubit in qubits))
+
+    def doubled(one: Factor) -> list[Factor]:
+        ket = one._replace(fixed=one.fixed.T, turning=one.turning.T)
+        if len(one.fixed) > 2 ** len(one.qubits):
+            return [ket._replace(qubits=both(one.qubits))]
+        columns = both(one.qubits)[len(one.qubits) :]
+        return [ket, Factor(columns, ket.fixed.conj(), ket.turning.conj(), -one.rate, one.exponent)]
+
+    return [
+        Cell(
+            both(cell.qubits),
+            [part for factor in cell.factors[::-1] for part in doubled(factor)],
+            cell.active | cell.active << n_qubits,
+        )
+        for cell in cells[::-1]
+    ]
+
+
 def _factors(step: Step, wires: tuple[int, ...]) -> tuple[list[Factor], list[int]]:
+    if not isinstance(step, Rotation) and not cirq.has_unitary(step):
+        channel = sum(np.kron(kraus, kraus.conj()) for kraus in cirq.kraus(step))
+        return [Factor(wires, channel, np.zeros_like(channel))], list(range(len(wires)))
     if not isinstance(step, Rotation):
         unitary = cirq.unitary(step)
         return [Factor(wires, unitary, np.zeros_like(unitary))], _flipped(unitary)

@@ -40,6 +40,11 @@ class Engine:
     def __init_subclass__(cls) -> None:
         ENGINES.append(cls)
 
+    @classmethod
+    def suits(cls, program: Program) -> bool:
+        """Whether it is the engine to run this program, given the right backend and input."""
+        return True
+
     def __init__(self, program: Program, dtype: tf.DType) -> None:
         self.program, self.dtype = program, dtype
 
@@ -47,9 +52,13 @@ class Engine:
         """Returns `[batch, 2**len(program.measured)]`, big-endian, and differentiable."""
         raise NotImplementedError
 
-    def predict(self, inputs: tf.Tensor, parameters: tf.Tensor) -> tf.Tensor:
-        """The same, where a gradient is unlikely to follow."""
-        return self(inputs, parameters)
+    def prepare(self, parameters: tf.Tensor) -> Sequence[tf.Tensor]:
+        """All that `predict` needs of the parameters. It is kept while they stand still."""
+        return [parameters]
+
+    def predict(self, inputs: tf.Tensor, *prepared: tf.Tensor) -> tf.Tensor:
+        """The same table, where a gradient is unlikely to follow."""
+        return self(inputs, *prepared)
 
     def encode(self, circuits: Sequence[cirq.AbstractCircuit]) -> Array:
         """Input circuits in a form that this engine takes."""
@@ -75,16 +84,9 @@ def choose(program: Program, kind: str | None) -> type[Engine]:
         if (kind in engine.automatic if backend == "auto" else backend == engine.backend)
         and kind in (None, *engine.takes)
         and (engine.runs_noise or options.noise is None)
+        and engine.suits(program)
     ]
     if not fitting:
         noise = "" if options.noise is None else " with noise. Try without noise"
         raise ValueError(f"The backend {backend!r} has no engine for {kind or 'states'}{noise}.")
-    return min(fitting, key=lambda engine: engine.runs_noise)
-
-
-def working_precision(parameters: tf.Tensor) -> tf.DType:
-    """The parameters' own type, unless its matrix products would run as TF32, with three digits."""
-    details = map(tf.config.experimental.get_device_details, tf.config.get_visible_devices("GPU"))
-    has_tf32 = any(device.get("compute_capability", (0,))[0] >= 8 for device in details)
-    is_on = tf.config.experimental.tensor_float_32_execution_enabled()
-    return tf.float64 if has_tf32 and is_on else parameters.dtype
+    return min(fitting, key=lambda engine: (engine.runs_noise, engine.measures))

@@ -1,5 +1,7 @@
 """Attaches gradients of our own to TensorFlow ops."""
 
+import contextvars
+import functools
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -20,16 +22,22 @@ def with_gradient(function: Differentiable, *inputs: tf.Tensor) -> tf.Tensor:
     outputs: list[Any] = []
 
     def traced(*inputs: tf.Tensor) -> tuple[list[Any], Backward]:
-        output, backward = function(*inputs)
+        output, own = function(*inputs)
+        # It is traced later, but for the same device.
+        backward = functools.partial(_within, contextvars.copy_context(), own)
         outputs.append(output)
         if tf.executing_eagerly():
-            return outputs, backward
-        output.op.backward, reference = backward, weakref.ref(backward)
-        return outputs, _through(reference)
+            return outputs, _through(lambda: backward)
+        output.op.backward = backward
+        return outputs, _through(weakref.ref(backward))
 
     (output,) = tf.custom_gradient(traced)(*inputs)
     outputs[0] = None
     return output
+
+
+def _within(context: contextvars.Context, backward: Backward, upstream: tf.Tensor) -> Any:
+    return context.copy().run(backward, upstream)
 
 
 def _through(reference: Callable[[], Any]) -> Backward:

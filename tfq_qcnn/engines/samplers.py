@@ -1,4 +1,4 @@
-"""The engine for any `cirq.Sampler`, and for noise. Gradients come from parameter shifts."""
+"""The engine for any `cirq.Sampler`, and for noise on many qubits, with parameter shifts."""
 
 import functools
 import warnings
@@ -9,7 +9,7 @@ import cirq
 import numpy as np
 import tensorflow as tf
 
-from tfq_qcnn.checks import Array, check_memory
+from tfq_qcnn.checks import Array
 from tfq_qcnn.circuits import storage
 from tfq_qcnn.circuits.elementary import Rotation, as_operation
 from tfq_qcnn.circuits.jobs import run_jobs
@@ -58,11 +58,15 @@ class SamplerEngine(Engine):
     automatic = takes
     runs_noise = in_python = measures = True
 
+    @classmethod
+    def suits(cls, program: Program) -> bool:
+        options = program.options
+        return bool(options.shots and (options.sampler or options.noise is not None))
+
     def __init__(self, program: Program, dtype: tf.DType) -> None:
         super().__init__(program, dtype)
         options = program.options
         self._sampler = options.sampler or noisy_simulator(options.seed)
-        self.measures = bool(options.shots)
         self._random = np.random.default_rng(options.seed)
         steps, self._symbols, self._angles = program.separated()
         self._circuit = cirq.Circuit(map(as_operation, steps))
@@ -91,23 +95,14 @@ class SamplerEngine(Engine):
             table = tf.stop_gradient(table)
         elif inputs.dtype == tf.string:
             return table
-        ideal = self._ideal(self._vectors(inputs), still if by_shifts else parameters)
+        ideal = self._ideal(
+            as_vectors(inputs, self.program.qubits), still if by_shifts else parameters
+        )
         return table + (ideal - tf.stop_gradient(ideal))
 
     @functools.cached_property
     def _ideal(self) -> Engine:
         return VectorEngine(self.program, self.dtype)
-
-    def _vectors(self, inputs: tf.Tensor) -> tf.Tensor:
-        if inputs.dtype != tf.string:
-            return inputs
-        qubits = self.program.qubits
-        states = tf.numpy_function(
-            lambda texts: final_states([*map(self._circuit_for, texts)], qubits),
-            [inputs],
-            tf.complex128,
-        )
-        return tf.ensure_shape(states, [None, 2 ** len(qubits)])
 
     def counts(self, inputs: Array, parameters: tf.Tensor) -> Array:
         """What came back `(batch, outcome)`, with no shot at all for an input whose job failed."""
@@ -131,7 +126,7 @@ class SamplerEngine(Engine):
     def _frequencies(self, inputs: Array, settings: Array) -> Array:
         counts = self._count(inputs, settings)
         totals, shots = counts.sum(axis=2, keepdims=True), self.program.options.shots
-        if shots and not np.isin(totals, (0, shots)).all():
+        if not np.isin(totals, (0, shots or 0)).all():
             raise RuntimeError(
                 f"Expected {shots} shots from the sampler, but got "
                 f"{totals[totals != shots].max()}. "
@@ -141,18 +136,14 @@ class SamplerEngine(Engine):
 
     def _count(self, inputs: Array, settings: Array) -> Array:
         """Counts `[input, setting, outcome]`."""
-        measured, shots = self.program.measured, self.program.options.shots
+        measured, shots = self.program.measured, self.program.options.shots or 0
         resolvers = [cirq.ParamResolver(dict(zip(self._symbols, row))) for row in settings.tolist()]
         tail = self._circuit + cirq.Circuit(cirq.measure(*measured, key=KEY))
-        counts = np.zeros((len(inputs), len(settings), 2 ** len(measured)), int if shots else float)
+        counts = np.zeros((len(inputs), len(settings), 2 ** len(measured)), int)
         rows = [r for r, x in enumerate(inputs) if inputs.ndim == 1 or 0 < abs(x).max() < np.inf]
-        if not shots:
-            for row in rows:
-                counts[row] = [self._exactly(inputs[row], resolver) for resolver in resolvers]
-            return counts
         size = BATCH // len(settings)
         for part in (rows[first : first + size] for first in range(0, len(rows), size)):
-            programs = [self._circuit_for(inputs[row]) + tail for row in part]
+            programs = [as_circuit(inputs[row], self.program.qubits) + tail for row in part]
             for row, found in zip(part, run_jobs(self._sampler, programs, resolvers, shots)):
                 if isinstance(found, Exception):
                     warnings.warn(f"The job for input {row} failed: {found}", RuntimeWarning, 2)
@@ -164,27 +155,31 @@ class SamplerEngine(Engine):
         chances = np.take(self.program.options.readout_error, bits.astype(int))
         return bits.astype(int) ^ (self._random.random(bits.shape) < chances)
 
-    def _circuit_for(self, one: bytes | Array) -> cirq.Circuit:
-        qubits = self.program.qubits
-        if not isinstance(one, bytes):
-            return prepare_state(one, qubits)
-        if one.startswith(b"{"):
-            circuit, labels = storage.from_text(one), storage.from_text(storage.to_text(qubits))
-        else:
-            circuit = require("tensorflow_quantum").from_tensor(np.array([one]))[0]
-            labels = list(relabelling(qubits).values())
-        check_qubits([circuit], labels)
-        return circuit.transform_qubits(dict(zip(labels, qubits)))
 
-    def _exactly(self, start: bytes | Array, resolver: cirq.ParamResolver) -> Array:
-        qubits = list(self.program.qubits)
-        check_memory("This density matrix", 64 * 4 ** len(qubits), "Set shots=.")
-        simulator = cirq.DensityMatrixSimulator(dtype=np.complex128)
-        circuit = self._circuit_for(start) + self._circuit
-        matrix = simulator.simulate(circuit, resolver, qubits).final_density_matrix
-        diagonal = matrix.diagonal().real.clip(0).reshape([2] * len(qubits))
-        kept = [qubits.index(qubit) for qubit in self.program.measured]
-        return np.einsum(diagonal, range(len(qubits)), kept).ravel()
+def as_circuit(one: bytes | Array, qubits: Sequence[cirq.Qid]) -> cirq.Circuit:
+    """What prepares one input: a state vector, our own text, or TFQ's."""
+    if not isinstance(one, bytes):
+        return prepare_state(one, qubits)
+    if one.startswith(b"{"):
+        circuit, labels = storage.from_text(one), storage.from_text(storage.to_text(qubits))
+    else:
+        circuit = require("tensorflow_quantum").from_tensor(np.array([one]))[0]
+        labels = list(relabelling(qubits).values())
+    check_qubits([circuit], labels)
+    return circuit.transform_qubits(dict(zip(labels, qubits)))
+
+
+def as_vectors(inputs: tf.Tensor, qubits: Sequence[cirq.Qid]) -> tf.Tensor:
+    """The inputs as state vectors."""
+    if inputs.dtype != tf.string:
+        return inputs
+
+    def simulate(texts: Array) -> Array:
+        return final_states([as_circuit(text, qubits) for text in texts], qubits)
+
+    return tf.ensure_shape(
+        tf.numpy_function(simulate, [inputs], tf.complex128), [None, 2 ** len(qubits)]
+    )
 
 
 def _refuse_curvature(_: tf.Tensor) -> Any:

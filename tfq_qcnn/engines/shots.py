@@ -3,17 +3,18 @@
 import numpy as np
 import tensorflow as tf
 
+from tfq_qcnn.circuits.readout import EMPTY
 from tfq_qcnn.engines.program import Run
 
 MOST_DRAWN = 2000
 """Up to this many shots are drawn one by one, which XLA can compile. More are drawn as counts."""
 
 
-def measured(table: tf.Tensor, options: Run, draw: tf.Tensor | None) -> tf.Tensor:
+def measured(table: tf.Tensor, options: Run, draw: tf.Tensor | None, learning: bool) -> tf.Tensor:
     """Any engine's table, as `options` measure it."""
     if any(options.readout_error):
         table = _misread(table, options.readout_error)
-    return _sampled(table, options.shots, draw) if options.shots else table
+    return _sampled(table, options.shots, draw, learning) if options.shots else table
 
 
 def _misread(table: tf.Tensor, errors: tuple[float, float]) -> tf.Tensor:
@@ -21,17 +22,24 @@ def _misread(table: tf.Tensor, errors: tuple[float, float]) -> tf.Tensor:
     size = table.shape[1]
     confusion = np.array([[1 - errors[0], errors[0]], [errors[1], 1 - errors[1]]])
     for _ in range(size.bit_length() - 1):
-        flipped = tf.matmul(tf.reshape(table, [-1, 2]), confusion)
+        flipped = tf.reduce_sum(tf.reshape(table, [-1, 2, 1]) * confusion, 1)
         table = tf.transpose(tf.reshape(flipped, [-1, size // 2, 2]), [0, 2, 1])
     return tf.reshape(table, [-1, size])
 
 
-def _sampled(table: tf.Tensor, shots: int, seed: tf.Tensor) -> tf.Tensor:
-    """The frequencies of one joint sample from each row, with the gradient of the row itself."""
+def _sampled(table: tf.Tensor, shots: int, seed: tf.Tensor, learning: bool) -> tf.Tensor:
+    """The frequencies of one joint sample from each row, with the gradient of the row itself.
+
+    In training the gradient also sees the noise, whose size follows the root of each probability.
+    """
     exact = tf.stop_gradient(table)
     safe = tf.where(tf.math.is_finite(exact), exact, tf.ones_like(exact))
     counts = (_draw_shots if shots <= MOST_DRAWN else _draw_counts)(safe, shots, seed)
-    return tf.cast(counts, table.dtype) / shots + (table - exact)
+    frequencies, change = tf.cast(counts, table.dtype) / shots, table - exact
+    if learning:
+        noise = (frequencies - exact) / (2 * tf.maximum(exact, EMPTY)) * change
+        change += noise - exact * tf.reduce_sum(noise, 1, keepdims=True)
+    return frequencies + change
 
 
 def _draw_shots(table: tf.Tensor, shots: int, seed: tf.Tensor) -> tf.Tensor:

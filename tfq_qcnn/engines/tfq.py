@@ -62,9 +62,9 @@ class TFQEngine(Engine):
         if inputs.ndim == 1:
             _assert_on_qubits(tf.constant(inputs), self._qubits)
 
-    def predict(self, inputs: tf.Tensor, parameters: tf.Tensor) -> tf.Tensor:
+    def predict(self, inputs: tf.Tensor, *prepared: tf.Tensor) -> tf.Tensor:
         # A SavedModel that held the gradient's op would not load, since TFQ registers that lazily.
-        return self._run(self._tfq.get_expectation_op(), inputs, parameters)
+        return self._run(self._tfq.get_expectation_op(), inputs, *prepared)
 
     def __call__(self, inputs: tf.Tensor, parameters: tf.Tensor) -> tf.Tensor:
         return self._run(self._expectation, inputs, parameters)
@@ -80,6 +80,8 @@ class TFQEngine(Engine):
         else:
             largest = tf.stop_gradient(tf.reduce_max(tf.abs(inputs), 1, keepdims=True))
             states = inputs / tf.cast(largest, inputs.dtype)
+            # Double precision is the one that no device rounds.
+            states = tf.cast(states, tf.complex128 if states.dtype.is_complex else tf.float64)
             exponents = tf.cast(preparation.exponents(states, tnp), tf.float32)
             template, extra = _template(tuple(self._qubits), exponents.shape[1])
             circuits = tf.tile(template, [batch])
@@ -92,7 +94,7 @@ class TFQEngine(Engine):
         )
         size = self._strings.shape[1] + 1
         parities = tf.concat([tf.ones([batch, 1]), tf.reshape(parities, [-1, size - 1])], 1)
-        table = walsh_hadamard(parities, tnp)
+        table = walsh_hadamard(tf.cast(parities, tf.float64), tnp)
         # Rounding can leave an empty entry just below zero.
         table += tf.stop_gradient(tf.nn.relu(-table))
         return tf.cast(table / tf.reduce_sum(table, 1, keepdims=True), parameters.dtype)

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from tfq_qcnn.circuits.cells import Cell, Factor
 from tfq_qcnn.engines.angles import Angles
+from tfq_qcnn.engines.devices import matmul
 
 # A product of this many factors is multiplied out ahead of time, into 2**_SERIES fixed terms.
 _SERIES = 6
@@ -42,7 +43,7 @@ class Products:
         for sizes in self._splits:
             left, right, *finished = tf.split(matrices, sizes if sizes[2] else 2)
             results += finished
-            matrices = tf.matmul(left, right)
+            matrices = matmul(left, right)
         return tf.reshape(tf.concat([*results, matrices], 0), [-1])
 
 
@@ -79,11 +80,11 @@ class CellMatrices:
 
     def __call__(self, parameters: tf.Tensor) -> tf.Tensor:
         count, size = len(self._products.leaves), 2**self.width
-        phases = tf.matmul(tf.reshape(self._angles(parameters), [count, -1]), self._bits)
+        phases = matmul(tf.reshape(self._angles(parameters), [count, -1]), self._bits)
         turns = tf.reshape(tf.complex(tf.cos(phases), tf.sin(phases)), [count, 1, -1])
         # TensorFlow copies a complex constant into a graph one number at a time.
         terms = tf.complex(*(tf.constant(part, phases.dtype) for part in self._terms))
-        series = tf.reshape(tf.matmul(turns, terms), [count, size, size])
+        series = tf.reshape(matmul(turns, terms), [count, size, size])
         return self._products(series)
 
 

@@ -16,7 +16,7 @@ import tensorflow as tf
 
 from tfq_qcnn.checks import Array, check_memory
 from tfq_qcnn.circuits.readout import KEY
-from tfq_qcnn.engines import Engine, Program, Run, choose, shots
+from tfq_qcnn.engines import Engine, Program, Run, choose, devices, shots
 from tfq_qcnn.io import check_format
 from tfq_qcnn.layers.base import IS_KERAS_3, Layer, plain_python, seeded, uncast
 from tfq_qcnn.options import takes
@@ -87,6 +87,7 @@ class ChannelPQC(Layer):
         )
         # As text, what a classifier keeps here stays out of the way of Keras, which wraps any list.
         self.about = "{}"
+        self._choice = functools.cache(functools.partial(choose, self.program))
         self._engines: Any = functools.cache(
             lambda engine: engine(self.program, tf.as_dtype(self.dtype))
         )
@@ -197,7 +198,7 @@ class ChannelPQC(Layer):
 
     def engine(self, kind: str | None) -> Engine:
         """The engine for this kind of input, which refuses a size that cannot fit."""
-        return self._engines(choose(self.program, kind))
+        return self._engines(self._choice(kind))
 
     def checked_input(self, inputs: Any, circuits_as: str = "circuits") -> Array:
         """`inputs` as an array for this layer, unless one of them is invalid.
@@ -209,7 +210,7 @@ class ChannelPQC(Layer):
         if isinstance(batch, list):
             check_qubits(batch, self.qubits)
             return self.engine(circuits_as).encode(batch)
-        with _assertions_as_errors():
+        with assertions_as_errors():
             self.engine(kind.name).check(batch)
         return batch
 
@@ -235,7 +236,7 @@ class ChannelPQC(Layer):
         if not tf.executing_eagerly():
             return self.table(*arguments)
         self.checked_input(inputs.numpy())
-        with _assertions_as_errors():
+        with assertions_as_errors():
             # A graph would wrap a sampler's errors in its own.
             run = self.table if self.engine(kind.name).in_python else self._graphs(kind)
             return run(*arguments)
@@ -245,11 +246,33 @@ class ChannelPQC(Layer):
     ) -> tf.Tensor:
         """The output for any parameters. `draw` is two integers that fix the shots."""
         engine = self.engine(kind_of(inputs.shape).name)
+
+        def predict(inputs: tf.Tensor, parameters: tf.Tensor) -> tf.Tensor:
+            return engine.predict(inputs, *engine.prepare(parameters))
+
+        return self._measured(
+            predict if training is False else engine, inputs, [parameters], draw, training
+        )
+
+    def predicted(self, inputs: tf.Tensor, prepared: Sequence[tf.Tensor]) -> tf.Tensor:
+        """The output, from what the engine has prepared."""
+        engine = self.engine(kind_of(inputs.shape).name)
+        return self._measured(engine.predict, inputs, prepared, self._next_draw(), False)
+
+    def _measured(
+        self,
+        run: Any,
+        inputs: tf.Tensor,
+        given: Sequence[tf.Tensor],
+        draw: Any,
+        training: bool | None,
+    ) -> tf.Tensor:
+        engine = self.engine(kind_of(inputs.shape).name)
         if inputs.dtype not in (tf.string, tf.float64, tf.complex64, tf.complex128):
             inputs = tf.cast(inputs, self.dtype)
-        table = (engine.predict if training is False else engine)(inputs, parameters)
+        table = devices.placed(run, engine.compiles)(inputs, *given)
         if not engine.measures:
-            table = shots.measured(table, self.options, draw)
+            table = shots.measured(table, self.options, draw, learning=bool(training))
         return tf.reshape(table, [-1, *self.compute_output_shape(inputs.shape)[1:]])
 
     def _next_draw(self) -> tf.Tensor | None:
@@ -281,7 +304,7 @@ class ChannelPQC(Layer):
 
 
 @contextlib.contextmanager
-def _assertions_as_errors() -> Iterator[None]:
+def assertions_as_errors() -> Iterator[None]:
     """Raises our own failed assertions without TensorFlow's pages of traceback."""
     try:
         yield

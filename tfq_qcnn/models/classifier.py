@@ -12,6 +12,7 @@ from tfq_qcnn import layers
 from tfq_qcnn.checks import Array, refuse_rows
 from tfq_qcnn.datasets.labels import UNKNOWN, Labels, are_named, most_probable, read_labels
 from tfq_qcnn.layers.base import IS_KERAS_3, plain_python, register
+from tfq_qcnn.layers.pqc import assertions_as_errors
 from tfq_qcnn.models import configs, serving
 from tfq_qcnn.models.feeding import batches, for_loss, is_in_memory, one_epoch
 from tfq_qcnn.states import KINDS
@@ -19,7 +20,7 @@ from tfq_qcnn.states.vectors import normalised
 
 _KERAS_BATCH = 32
 # A shorter last batch costs a second trace, so most data sets should fit in one.
-_PREDICTION_NUMBERS = 2**22
+_PREDICTION_NUMBERS = 2**23
 
 
 @register
@@ -33,6 +34,8 @@ class Classifier(tf.keras.Model):
         super().__init__(inputs=inputs, outputs=outputs, name=name, **kwargs)
         # The layers word their own shape errors.
         self.input_spec = tf.keras.layers.InputSpec()
+        self._predictor = serving.Predictor(self.layers[1:])
+        self._kind = self.about["kind"]
 
     @classmethod
     def of(cls, stages: Sequence[Any], name: str | None = None, **about: Any) -> "Classifier":
@@ -49,7 +52,7 @@ class Classifier(tf.keras.Model):
     @property
     def quantum(self) -> layers.ChannelPQC:
         """The quantum layer."""
-        return self.layers[-2]
+        return self._predictor.stages[-2]
 
     @property
     def head(self) -> Any:
@@ -63,7 +66,7 @@ class Classifier(tf.keras.Model):
     @property
     def kind(self) -> str:
         """The name of the kind of input that it takes."""
-        return self.about["kind"]
+        return self._kind
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -100,10 +103,7 @@ class Classifier(tf.keras.Model):
 
     def tables(self, x: Any) -> Array:
         """The quantum layer's output `(batch, channel, outcome)`."""
-        x = self.checked_inputs(x)
-        for stage in self.layers[1:-1]:
-            x = stage(x)
-        return x.numpy()
+        return self._predicted(self.checked_inputs(x), None, part=0)
 
     def predict_classes(self, x: Any) -> Array:
         """The name of the most probable class for each input."""
@@ -213,11 +213,23 @@ class Classifier(tf.keras.Model):
     ) -> Any:
         """Keras's `predict`, after a check of any arrays, in batches that suit the engine."""
         if is_in_memory(x):
-            x, batch_size = self._batched((self.checked_inputs(x),), batch_size), None
+            x = self.checked_inputs(x)
+            if not (verbose or options):
+                return self._predicted(x, batch_size)
+            x, batch_size = self._batched((x,), batch_size), None
         return super().predict(x, batch_size, verbose, **options)
 
     def predict_on_batch(self, x: Any) -> Any:
-        return super().predict_on_batch(self.checked_inputs(x))
+        x = self.checked_inputs(x)
+        with assertions_as_errors():
+            return self._predictor(x)
+
+    def _predicted(self, x: Array, size: int | None, part: int = 1) -> Array:
+        size = size or self._batch_size(x)
+        with assertions_as_errors():
+            return np.concatenate(
+                [self._predictor(x[at : at + size], part) for at in range(0, len(x) or 1, size)]
+            )
 
     def train_on_batch(
         self, x: Any, y: Any = None, sample_weight: Any = None, **options: Any
@@ -249,23 +261,26 @@ class Classifier(tf.keras.Model):
     @property
     def state_kind(self) -> str:
         """The kind of input that reaches the quantum layer."""
-        return "vectors" if len(self.layers) > 3 else self.kind
+        return "vectors" if len(self._predictor.stages) > 2 else self.kind
 
     def checked_inputs(self, x: Any, announce: bool = True) -> Array:
         """`x` as an array for this model, unless an example is invalid."""
         if self.kind == self.state_kind:
             x = self.quantum.checked_input(x, self.kind)
+            if self.kind == "densities" and x.ndim == 2 and len(x) == x.shape[1]:
+                raise ValueError(f"Expected a batch, but got one matrix. {KINDS[self.kind].advice}")
         else:
             x = KINDS[self.kind].checked(np.atleast_1d(x), self.about["n_features"])
             self.layers[1].check(x)
         self.quantum.announce(predicted=len(x) * announce)
         return x
 
+    def _batch_size(self, x: Array) -> int:
+        numbers = math.prod(x.shape[1:]) + 2 ** len(self.quantum.qubits) * (x.ndim < 5)
+        return max(_PREDICTION_NUMBERS // numbers, 1)
+
     def _batched(self, data: tuple[Array, ...], size: int | None) -> tf.data.Dataset:
-        numbers = math.prod(data[0].shape[1:]) + 2 ** len(self.quantum.qubits) * (
-            self.kind != "mps"
-        )
-        return one_epoch(data, size or max(_PREDICTION_NUMBERS // numbers, 1), None)
+        return one_epoch(data, size or self._batch_size(data[0]), None)
 
     def _checked_data(self, x: Any, y: Any, sample_weight: Any = None) -> tuple[Array, ...]:
         """Checked inputs, labels in the form that the loss takes, and any weights."""

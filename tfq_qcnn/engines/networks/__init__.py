@@ -8,7 +8,7 @@ import tensorflow as tf
 from tfq_qcnn.checks import Array
 from tfq_qcnn.circuits.cells import Cell, Factor, fuse
 from tfq_qcnn.engines.angles import take
-from tfq_qcnn.engines.base import Engine, working_precision
+from tfq_qcnn.engines.base import Engine
 from tfq_qcnn.engines.gradients import Backward, automatic, with_gradient
 from tfq_qcnn.engines.networks.bonds import narrowed, rescaled
 from tfq_qcnn.engines.networks.contraction import Network
@@ -103,7 +103,7 @@ class NetworkEngine(Engine):
     def _contracted(self, states: tf.Tensor, parameters: tf.Tensor, bond: int = 0) -> tf.Tensor:
         bond = bond or states.shape[2] or _OPEN_BOND
         piece = max(int(MOST_BYTES / 2 / (self._state_bytes(states, bond) or 1)), 1)
-        gates, states = self._operands(states, parameters, working_precision(parameters))
+        gates, states = self._operands(states, parameters, self.dtype)
         entries = take(gates, np.concatenate([np.zeros(0, int), *self._network.entries]))
         contract = functools.partial(self._network.contract, order=self._network.order(bond))
         if (states.shape[0] or _OPEN_BATCH) > piece:

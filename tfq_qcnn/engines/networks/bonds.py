@@ -15,20 +15,24 @@ def rescaled(states: tf.Tensor) -> tf.Tensor:
         length = tf.linalg.trace(overlaps)
         return overlaps / length[:, None, None], length
 
-    sites = tf.transpose(tf.stop_gradient(states), [1, 0, 2, 3, 4])
-    corner = tf.cast(tf.one_hot(0, tf.shape(states)[2]), states.dtype)
+    sites = tf.transpose(_precise(states), [1, 0, 2, 3, 4])
+    corner = tf.cast(tf.one_hot(0, tf.shape(states)[2]), sites.dtype)
     edge = tf.ones_like(sites[0, :, :, 0]) * corner[:, None] * corner
     _, lengths = tf.scan(extend, sites, (edge, edge[:, 0, 0]))
-    return states / tf.stop_gradient(tf.sqrt(tf.transpose(lengths)))[:, :, None, None, None]
+    return states / tf.cast(tf.sqrt(tf.transpose(lengths)), states.dtype)[:, :, None, None, None]
+
+
+def _precise(states: tf.Tensor) -> tf.Tensor:
+    """In double precision, which no device rounds, and without a gradient."""
+    return tf.cast(
+        tf.stop_gradient(states), tf.complex128 if states.dtype.is_complex else tf.float64
+    )
 
 
 def narrowed(states: tf.Tensor, bond: int) -> tf.Tensor:
     """The states with only their `bond` largest Schmidt values at each cut, and no gradient."""
     wide = states.shape[2]
-    precise = tf.cast(
-        tf.stop_gradient(states), tf.complex128 if states.dtype.is_complex else tf.float64
-    )
-    sites = tf.transpose(rescaled(precise), [1, 0, 2, 3, 4])
+    sites = tf.transpose(rescaled(_precise(states)), [1, 0, 2, 3, 4])
     corner = tf.scatter_nd([[0, 0]], tf.ones(1, sites.dtype), [wide, wide])
     edge = tf.zeros_like(sites[0, :, :, 0]) + corner
 

@@ -11,6 +11,7 @@ import cotengra
 import tensorflow as tf
 
 from tfq_qcnn.circuits.cells import Cell
+from tfq_qcnn.engines.devices import matmul
 from tfq_qcnn.engines.transposes import transposed
 from tfq_qcnn.engines.unitaries import CellMatrices, axis_bits, spelt
 
@@ -127,7 +128,7 @@ class Network:
                 )
                 for k, axes in ((i, (stacked, rows, summed)), (j, (stacked, summed, columns)))
             ]
-            tensors.append(tf.matmul(*factors))
+            tensors.append(matmul(*factors))
             names.append(stacked + rows + columns)
         traced = [index for index in names[-1] if index not in (BATCH, *self._output)]
         result = transposed(tensors[-1], names[-1], [BATCH, *self._output, *traced], extent)

@@ -5,7 +5,6 @@ each block. At run time `matrices` builds the blocks and `evolution` applies the
 """
 
 import functools
-import math
 
 import loky
 import numpy as np
@@ -13,14 +12,13 @@ import tensorflow as tf
 
 from tfq_qcnn.checks import check_memory
 from tfq_qcnn.circuits.cells import fuse
-from tfq_qcnn.engines.base import Engine, working_precision
+from tfq_qcnn.engines.base import Engine
+from tfq_qcnn.engines.devices import is_accelerated, is_exporting
 from tfq_qcnn.engines.gradients import Differentiable, with_gradient
 from tfq_qcnn.engines.pieces import in_pieces
 from tfq_qcnn.engines.program import Program
-from tfq_qcnn.engines.vectors.axes import Pass, arrange
-from tfq_qcnn.engines.vectors.blocks import group
 from tfq_qcnn.engines.vectors.evolution import probabilities
-from tfq_qcnn.engines.vectors.matrices import BlockMatrices
+from tfq_qcnn.engines.vectors.plans import Style, plan
 
 WHOLE_BYTES = 2**25
 """A training batch of this size runs in pieces. The C library would map every buffer afresh."""
@@ -30,14 +28,16 @@ BUSY_BYTES = 2**27
 """The most that the pieces which run at once may add up to."""
 KEPT_BYTES = 2**28
 """The most memory that the backward pass spends to save itself from undoing blocks."""
+SMALL_BYTES = 2**20
+"""Below this size of batch, five-qubit matrices cost more to build than they save."""
+GPU_BYTES = 2**28
+"""A piece on a GPU, which needs large ops to be busy."""
 
 _COPIES = 6
-_MOST_KEPT = 6
-_MAX_CONTROLS = 2
-# Below this size of batch, five-qubit matrices cost more to build than they save.
-SMALL_BYTES = 2**19
-# Stands in for a batch size that the graph leaves open.
-_OPEN_BATCH = 64
+_MOST_KEPT = 8
+# Stands in for a batch size that the graph leaves open, in training and in prediction.
+_OPEN_BATCH, _ENDLESS = 64, 2**62
+OVERRIDE = None
 
 
 class VectorEngine(Engine):
@@ -47,50 +47,65 @@ class VectorEngine(Engine):
 
     def __init__(self, program: Program, dtype: tf.DType) -> None:
         super().__init__(program, dtype)
-        self._n_qubits = len(program.qubits)
+        n_qubits = len(program.qubits)
+        self._state_bytes = 2 * dtype.size * 2**n_qubits
         check_memory(
-            f"Simulating one state vector of {self._n_qubits} qubits",
-            _COPIES * 2 * dtype.size * 2**self._n_qubits,
+            f"Simulating one state vector of {n_qubits} qubits",
+            _COPIES * self._state_bytes,
             "Use fewer qubits, or matrix product states.",
         )
-        # glibc reuses freed buffers up to the largest size that it has seen freed. Without this
-        # one, a fifth of a step goes to faulting the same pages in again.
-        np.empty(WHOLE_BYTES - 2**20, np.uint8)
-        self._symbols = program.symbols
-        self._measured = [program.qubits.index(qubit) for qubit in program.measured]
-        self._cells = fuse(program.steps, program.qubits)
-        self._plan = functools.cache(self._make_plan)
+        if not OVERRIDE or len(OVERRIDE) < 4:
+            np.empty(WHOLE_BYTES - 2**20, np.uint8)
+        measured = [program.qubits.index(qubit) for qubit in program.measured]
+        cells = fuse(program.steps, program.qubits)
+        self._plan = functools.cache(
+            functools.partial(plan, cells, program.symbols, n_qubits, measured)
+        )
+        self._is_small = n_qubits <= 12 and len(measured) <= 7
 
-    def _make_plan(self, width: int) -> tuple[list[Pass], BlockMatrices]:
-        trailing = (2**width - 1) << (self._n_qubits - width)
-        blocks = group(self._cells, width, _MAX_CONTROLS, trailing)
-        passes = arrange(blocks, self._n_qubits, width, self._measured)
-        return passes, BlockMatrices(self._cells, passes, self._symbols)
+    def _style(self, batch: int | None) -> Style:
+        """For a training batch of this size, or for `None` where the matrices are built already."""
+        if OVERRIDE:
+            return Style(*OVERRIDE[:3])
+        n_bytes = SMALL_BYTES if batch is None else batch * self._state_bytes
+        # A product that a control splits in two wakes every thread as well.
+        if self._is_small and n_bytes < SMALL_BYTES // 4:
+            return Style(4, 0, True)
+        return Style(4 if n_bytes < SMALL_BYTES else 5, 2, False)
 
     def __call__(self, states: tf.Tensor, parameters: tf.Tensor) -> tf.Tensor:
-        return self._run(states, parameters, states.shape[0] or _OPEN_BATCH, True)
-
-    def predict(self, states: tf.Tensor, parameters: tf.Tensor) -> tf.Tensor:
-        return self._run(states, parameters, states.shape[0] or math.inf, False)
-
-    def _run(
-        self, states: tf.Tensor, parameters: tf.Tensor, batch: float, learning: bool
-    ) -> tf.Tensor:
-        precision = working_precision(parameters)
-        state_bytes = 2 * precision.size * 2**self._n_qubits
-        # A GPU needs large ops to be busy.
-        piece_bytes = BUSY_BYTES if tf.config.get_visible_devices("GPU") else PIECE_BYTES
-        piece = max(1, piece_bytes // state_bytes)
-        is_whole = batch <= piece or batch * state_bytes < (
-            WHOLE_BYTES if learning else 2 * PIECE_BYTES
+        batch = states.shape[0] or _OPEN_BATCH
+        run = self._run(self._style(batch), batch, WHOLE_BYTES)
+        return _normalised(
+            with_gradient(run, states, *self._plan(self._style(batch))[1](parameters))
         )
-        n_bytes = int(batch if is_whole else piece) * state_bytes
-        passes, build = self._plan(min(4 if n_bytes < SMALL_BYTES else 5, self._n_qubits))
-        at_once = 1 if is_whole else max(1, min(BUSY_BYTES // n_bytes, loky.cpu_count()))
-        n_kept = min(KEPT_BYTES // (n_bytes * at_once), _MOST_KEPT)
 
-        run: Differentiable = functools.partial(probabilities, passes, self._measured, n_kept)
-        run = run if is_whole else in_pieces(run, piece, at_once)
-        inputs = states, *build(tf.cast(parameters, precision))
-        table = with_gradient(run, *inputs) if learning else run(*inputs)[0]
-        return tf.cast(table / tf.reduce_sum(table, 1, keepdims=True), self.dtype)
+    def prepare(self, parameters: tf.Tensor) -> list[tf.Tensor]:
+        return self._plan(self._style(None))[1](parameters)
+
+    def predict(self, states: tf.Tensor, *prepared: tf.Tensor) -> tf.Tensor:
+        def run(batch: int) -> tf.Tensor:
+            return _normalised(
+                self._run(self._style(None), batch, 2 * PIECE_BYTES)(states, *prepared)[0]
+            )
+
+        if states.shape[0] is not None or not is_exporting():
+            return run(states.shape[0] or _ENDLESS)
+        # A loop over pieces costs more than a few states do.
+        few = max(PIECE_BYTES // self._state_bytes, 1)
+        return tf.cond(tf.shape(states)[0] <= few, lambda: run(few), lambda: run(_ENDLESS))
+
+    def _run(self, style: Style, batch: int, whole_bytes: int) -> Differentiable:
+        piece = max(1, (GPU_BYTES if is_accelerated() else PIECE_BYTES) // self._state_bytes)
+        is_whole = batch <= piece or batch * self._state_bytes < whole_bytes
+        n_bytes = max(batch if is_whole else piece, 1) * self._state_bytes
+        at_once = 1 if is_whole else max(1, min(BUSY_BYTES // n_bytes, loky.cpu_count()))
+        n_kept = min(
+            (8 * GPU_BYTES if is_accelerated() else KEPT_BYTES) // (n_bytes * at_once), _MOST_KEPT
+        )
+        run = functools.partial(probabilities, self._plan(style)[0], n_kept)
+        return run if is_whole else in_pieces(run, piece, at_once)
+
+
+def _normalised(table: tf.Tensor) -> tf.Tensor:
+    return table / tf.reduce_sum(table, 1, keepdims=True)

@@ -1,21 +1,18 @@
-"""Chooses where each qubit's axis lies during each block, and moves axes there cheaply.
+"""Chooses where each qubit's axis lies during each block.
 
 A batch of states is a real tensor with one axis of size 2 for each qubit, one for the real and
-imaginary part, and one for the batch. A block's window comes last, so that applying it is one
-tall matrix product, and its controls come first, where they select among its matrices.
+imaginary part, and one for the batch. A block's window lies at one end, so that applying it is one
+matrix product, and its controls come first, where they select among its matrices.
 
-Say that a block flips qubits 1 and 2 of four, under the control of qubit 0. Then the axes before it
-are `[0] + [BATCH, 3] + [1, 2, PART]`, the tensor is reshaped to `[2, 2 * batch, 8]`, and the block
-is two real matrices of 8 × 8. If qubit 2 is needed later than qubit 1, the matrices' columns are
-ordered `[2, 1, PART]`, which moves those axes for free.
+Say that a block flips qubits 1 and 2 of four, under the control of qubit 0. With the window last,
+the axes before it are `[0] + [BATCH, 3] + [1, 2, PART]`, the tensor is reshaped to
+`[2, 2 * batch, 8]`, and the block is two real matrices of 8 × 8. If qubit 2 is needed later than
+qubit 1, the matrices' columns are ordered `[2, 1, PART]`, which moves those axes for free.
 """
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import tensorflow as tf
-
-from tfq_qcnn.engines.transposes import transposed
 from tfq_qcnn.engines.vectors.blocks import Block, members
 
 BATCH, PART = -1, -2
@@ -23,21 +20,13 @@ Axes = list[int]
 
 
 class Pass(NamedTuple):
-    """The axes `controls + rest + window_in` before a block, with `window_out` after it."""
+    """The axes of one block: its controls, its window before and after, and all the rest."""
 
     cells: list[int]
     controls: Axes
     rest: Axes
     window_in: Axes
     window_out: Axes
-
-    @property
-    def before(self) -> Axes:
-        return self.controls + self.rest + self.window_in
-
-    @property
-    def after(self) -> Axes:
-        return self.controls + self.rest + self.window_out
 
 
 def arrange(blocks: Sequence[Block], n_qubits: int, width: int, measured: Axes) -> list[Pass]:
@@ -63,7 +52,7 @@ def arrange(blocks: Sequence[Block], n_qubits: int, width: int, measured: Axes) 
             ]
         entering = [*window, PART] if index else [PART, *window]
         passes.append(Pass(block.cells, controls, rest, entering, [*leaving, PART]))
-        axes = passes[-1].after
+        axes = controls + rest + leaving
     return passes
 
 
@@ -72,8 +61,3 @@ def _next_use(qubit: int, blocks: Sequence[Block]) -> float:
         if (block.window | block.controls) >> qubit & 1:
             return index + (block.controls >> qubit & 1) / 2
     return len(blocks)
-
-
-def move(tensor: tf.Tensor, source: Axes, target: Axes) -> tf.Tensor:
-    """Reorders the axes of `tensor`. Only the order of elements counts, not the shape."""
-    return transposed(tensor, source, target, lambda run: -1 if BATCH in run else 2 ** len(run))

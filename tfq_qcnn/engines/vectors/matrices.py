@@ -21,7 +21,7 @@ from tfq_qcnn.engines.vectors.axes import PART, Pass
 
 
 class BlockMatrices:
-    """For each pass, real matrices `[2**len(controls), window_in, window_out]`."""
+    """For each pass, real matrices `[window_in, window_out]`, stacked if it has controls."""
 
     def __init__(
         self, cells: Sequence[Cell], passes: Sequence[Pass], symbols: Sequence[sympy.Symbol]
@@ -64,4 +64,10 @@ class BlockMatrices:
         products = self._products(tf.reshape(leaves, shape))
         real, imaginary = tf.math.real(products), tf.math.imag(products)
         matrices = take(tf.concat([real, imaginary, -imaginary], 0), np.array(self._real_form))
-        return tf.split(matrices, self._counts)
+        blocks = tf.split(
+            tf.reshape(matrices, [-1, 2 * self._size]), [2 * self._size * n for n in self._counts]
+        )
+        return [
+            b if n == 1 else tf.reshape(b, [n, -1, 2 * self._size])
+            for b, n in zip(blocks, self._counts)
+        ]
