@@ -26,6 +26,7 @@ class Engine:
         automatic: Those for which `backend="auto"` chooses it.
         runs_noise: Whether it runs `program.noisy_steps`.
         compiles: Whether XLA can compile it.
+        stacks: Whether several models are trained faster as one, by `tf.vectorized_map`.
         in_python: Whether it leaves TensorFlow, so that no SavedModel can hold it.
         measures: Whether its table already has the shots and the readout error in it.
         circuits_a_gradient: How many circuits the gradient for one input takes on a sampler.
@@ -34,7 +35,7 @@ class Engine:
     backend: ClassVar[str]
     takes: ClassVar[tuple[str, ...]] = ("vectors",)
     automatic: ClassVar[tuple[str, ...]] = ()
-    runs_noise = compiles = in_python = measures = False
+    runs_noise = compiles = stacks = in_python = measures = False
     circuits_a_gradient = 0
 
     def __init_subclass__(cls) -> None:
@@ -52,8 +53,8 @@ class Engine:
         """Returns `[batch, 2**len(program.measured)]`, big-endian, and differentiable."""
         raise NotImplementedError
 
-    def prepare(self, parameters: tf.Tensor) -> Sequence[tf.Tensor]:
-        """All that `predict` needs of the parameters. It is kept while they stand still."""
+    def prepare(self, parameters: tf.Tensor, batch: int | None) -> Sequence[tf.Tensor]:
+        """What `predict` needs of the parameters for such a batch. It is kept while they last."""
         return [parameters]
 
     def predict(self, inputs: tf.Tensor, *prepared: tf.Tensor) -> tf.Tensor:

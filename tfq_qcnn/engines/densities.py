@@ -48,6 +48,7 @@ class DensityEngine(Engine):
         self._size, self._n_outcomes = 2**n_qubits, 2 ** len(self._measured)
         self._is_noisy = program.options.noise is not None
         self._has_operators = self._is_noisy or self._n_outcomes * self._size**2 <= MOST_ENTRIES
+        self.stacks = n_qubits <= 6 and not self._is_noisy
         if self._is_noisy:
             cells = backwards(fuse(program.noisy_steps, program.qubits), n_qubits)
             self._noisy = plan(cells, program.symbols, 2 * n_qubits, [], Style(4, 0, n_qubits <= 6))
@@ -69,7 +70,7 @@ class DensityEngine(Engine):
         noisy = self.prepare(tf.stop_gradient(parameters))[0]
         return self.predict(inputs, tf.stop_gradient(noisy - ideal) + ideal)
 
-    def prepare(self, parameters: tf.Tensor) -> list[tf.Tensor]:
+    def prepare(self, parameters: tf.Tensor, batch: int | None = None) -> list[tf.Tensor]:
         if self._is_noisy:
             return [self._through_noise(parameters)]
         return (

@@ -14,7 +14,11 @@ def measured(table: tf.Tensor, options: Run, draw: tf.Tensor | None, learning: b
     """Any engine's table, as `options` measure it."""
     if any(options.readout_error):
         table = _misread(table, options.readout_error)
-    return _sampled(table, options.shots, draw, learning) if options.shots else table
+    return (
+        sampled(table, options.shots, draw, learning)
+        if options.shots and draw is not None
+        else table
+    )
 
 
 def _misread(table: tf.Tensor, errors: tuple[float, float]) -> tf.Tensor:
@@ -27,7 +31,7 @@ def _misread(table: tf.Tensor, errors: tuple[float, float]) -> tf.Tensor:
     return tf.reshape(table, [-1, size])
 
 
-def _sampled(table: tf.Tensor, shots: int, seed: tf.Tensor, learning: bool) -> tf.Tensor:
+def sampled(table: tf.Tensor, shots: int, seed: tf.Tensor, learning: bool) -> tf.Tensor:
     """The frequencies of one joint sample from each row, with the gradient of the row itself.
 
     In training the gradient also sees the noise, whose size follows the root of each probability.

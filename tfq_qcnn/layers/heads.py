@@ -65,6 +65,15 @@ class Head(Layer):
         """`[batch, classes]`. `shots` is `None` for an exact table, or else `[batch, 1]`."""
         raise NotImplementedError
 
+    def outputs(self, logits: tf.Tensor) -> tf.Tensor:
+        return tf.nn.softmax(logits)
+
+    def losses(self, logits: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
+        """What `train` and `study` minimise for each example."""
+        logits -= tf.stop_gradient(tf.reduce_max(logits, 1, keepdims=True))
+        right = tf.reduce_sum(logits * tf.one_hot(labels, logits.shape[1], dtype=logits.dtype), 1)
+        return tf.math.log(tf.reduce_sum(tf.exp(logits), 1)) - right
+
     def compute_output_shape(self, input_shape: Any) -> tuple[int | None, int]:
         if len(input_shape) != 3 or None in input_shape[1:]:
             advice = "Put a Reshape layer after a stock PQC."
@@ -93,7 +102,7 @@ class Head(Layer):
         shots = self.shots if shots is None else shots
         shots = None if shots is None else tf.reshape(tf.cast(shots, self.dtype), [-1, 1])
         weights = map(tf.convert_to_tensor, self.weights)
-        return tf.nn.softmax(self.logits(tf.cast(table, self.dtype), shots, *weights))
+        return self.outputs(self.logits(tf.cast(table, self.dtype), shots, *weights))
 
     def get_config(self) -> dict[str, Any]:
         names = ("n_classes", "shots", "initial_scale", "seed")

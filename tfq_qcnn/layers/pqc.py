@@ -244,11 +244,11 @@ class ChannelPQC(Layer):
     def table(
         self, inputs: tf.Tensor, parameters: tf.Tensor, draw: Any, training: bool | None
     ) -> tf.Tensor:
-        """The output for any parameters. `draw` is two integers that fix the shots."""
+        """The output for any parameters. Two integers in `draw` fix the shots. `None` has none."""
         engine = self.engine(kind_of(inputs.shape).name)
 
         def predict(inputs: tf.Tensor, parameters: tf.Tensor) -> tf.Tensor:
-            return engine.predict(inputs, *engine.prepare(parameters))
+            return engine.predict(inputs, *engine.prepare(parameters, inputs.shape[0]))
 
         return self._measured(
             predict if training is False else engine, inputs, [parameters], draw, training

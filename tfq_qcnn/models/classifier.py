@@ -225,7 +225,7 @@ class Classifier(tf.keras.Model):
             return self._predictor(x)
 
     def _predicted(self, x: Array, size: int | None, part: int = 1) -> Array:
-        size = size or self._batch_size(x)
+        size = size or self.batch_size(x)
         with assertions_as_errors():
             return np.concatenate(
                 [self._predictor(x[at : at + size], part) for at in range(0, len(x) or 1, size)]
@@ -275,20 +275,32 @@ class Classifier(tf.keras.Model):
         self.quantum.announce(predicted=len(x) * announce)
         return x
 
-    def _batch_size(self, x: Array) -> int:
+    def batch_size(self, x: Array) -> int:
+        """How many of these inputs to predict at once."""
         numbers = math.prod(x.shape[1:]) + 2 ** len(self.quantum.qubits) * (x.ndim < 5)
         return max(_PREDICTION_NUMBERS // numbers, 1)
 
     def _batched(self, data: tuple[Array, ...], size: int | None) -> tf.data.Dataset:
-        return one_epoch(data, size or self._batch_size(data[0]), None)
+        return one_epoch(data, size or self.batch_size(data[0]), None)
+
+    def rounded(self, x: Array) -> Array:
+        """Checked states in the model's own precision, which halves the work of each epoch."""
+        if (
+            self.kind == "features"
+            or x.ndim not in (2, 3)
+            or x.dtype not in (np.float64, np.complex128)
+        ):
+            return x
+        dtype = KINDS["vectors"].dtype(self.quantum.dtype) if x.imag.any() else self.quantum.dtype
+        rows = normalised(x.reshape(len(x), math.prod(x.shape[1:])))
+        return (rows if x.imag.any() else rows.real).astype(dtype).reshape(x.shape)
 
     def _checked_data(self, x: Any, y: Any, sample_weight: Any = None) -> tuple[Array, ...]:
         """Checked inputs, labels in the form that the loss takes, and any weights."""
         x, dtype = self.checked_inputs(x, announce=False), self.quantum.dtype
         if y is None:
             raise ValueError("Expected labels beside the inputs, but got none.")
-        if self.kind == "vectors" and x.ndim == 2 and x.dtype in (np.float64, np.complex128):
-            x = normalised(x).astype(KINDS[self.kind].dtype(dtype) if np.iscomplexobj(x) else dtype)
+        x = self.rounded(x)
         y, known = for_loss(
             getattr(self, "loss", None), y, len(x), self.classes, self.output_shape[1]
         )

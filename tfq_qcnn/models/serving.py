@@ -1,7 +1,7 @@
 """Predicts with gates that are built once, in this process or in a SavedModel."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -18,53 +18,57 @@ class Predictor:
 
     def __init__(self, stages: Sequence[Any]) -> None:
         self.stages = stages
-        self._weights: dict[Engine, bytes] = {}
-        self._prepared: dict[Engine, list[tf.Variable]] = {}
-        self._graphs: dict[Any, Any] = {}
-        self._prepare = functools.cache(
-            lambda engine: tf.function(
-                devices.placed(engine.prepare, engine.compiles), autograph=False
-            )
-        )
+        self._runs: dict[Any, Callable[[tf.Tensor], Any]] = {}
+
+    def __call__(self, batch: Array, part: int = 1) -> Array:
+        """One of the `outputs`."""
+        inputs, key = tf.convert_to_tensor(batch), (batch.shape, batch.dtype)
+        # Batches of ever new sizes share one graph.
+        if key not in self._runs and len(self._runs) >= _MOST_GRAPHS:
+            key = (None, *batch.shape[1:]), batch.dtype
+        if key not in self._runs:
+            self._runs[key] = self._traced(tf.TensorSpec(key[0], inputs.dtype))
+        return self._runs[key](inputs)[part].numpy()
+
+    def _traced(self, spec: tf.TensorSpec) -> Callable[[tf.Tensor], Any]:
+        parameters, prepare = self.stages[-2].parameters, self.preparer(spec.shape)
+        seen = parameters.numpy()
+        prepared = [tf.Variable(one, trainable=False) for one in prepare(seen)]
+        run: Any = functools.partial(self.outputs, prepared)
+        # A graph would wrap a sampler's errors in its own.
+        if not (tf.config.functions_run_eagerly() or self._engine(spec.shape).in_python):
+            # A concrete function is called in half the time that `tf.function` takes to find it.
+            run = tf.function(run, autograph=False).get_concrete_function(spec)
+
+        def predict(inputs: tf.Tensor) -> Any:
+            nonlocal seen
+            now = parameters.numpy()
+            if now.tobytes() != seen.tobytes():
+                for variable, fresh in zip(prepared, prepare(now)):
+                    variable.assign(fresh)
+                seen = now
+            return run(inputs)
+
+        return predict
 
     def _engine(self, shape: Sequence[int | None]) -> Engine:
         return self.stages[-2].engine("vectors" if len(self.stages) > 2 else kind_of(shape).name)
 
-    def prepared(self, shape: Sequence[int | None]) -> list[tf.Variable]:
-        """Up to date, for a batch of inputs of this shape."""
-        engine, weights = self._engine(shape), self.stages[-2].parameters.numpy()
-        if self._weights.get(engine) != weights.tobytes():
-            fresh = self._prepare(engine)(weights)
-            if engine not in self._prepared:
-                self._prepared[engine] = [tf.Variable(one, trainable=False) for one in fresh]
-            for variable, one in zip(self._prepared[engine], fresh):
-                variable.assign(one)
-            self._weights[engine] = weights.tobytes()
-        return self._prepared[engine]
+    def preparer(self, shape: Sequence[int | None]) -> Callable[[Array], Sequence[tf.Tensor]]:
+        """From the circuit's weights to what the engine needs for inputs of this shape."""
+        engine = self._engine(shape)
+        prepare = devices.placed(functools.partial(engine.prepare, batch=shape[0]), engine.compiles)
+        return tf.function(lambda parameters: prepare(parameters), autograph=False)
 
     def outputs(self, prepared: Sequence[Any], inputs: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """The table, and what the head makes of it."""
         *encoding, quantum, head = self.stages
+        batch = inputs.shape[0]
         for stage in encoding:
             inputs = stage(inputs)
+        inputs = tf.ensure_shape(inputs, [batch, *inputs.shape[1:]])
         table = quantum.predicted(inputs, [*map(tf.convert_to_tensor, prepared)])
         return table, head(table)
-
-    def __call__(self, batch: Array, part: int = 1) -> Array:
-        """One of the `outputs`."""
-        inputs, prepared = tf.convert_to_tensor(batch), self.prepared(batch.shape)
-        key = batch.shape, batch.dtype
-        # Batches of ever new sizes share one graph.
-        if key not in self._graphs and len(self._graphs) >= _MOST_GRAPHS:
-            key = (None, *batch.shape[1:]), batch.dtype
-        if tf.config.functions_run_eagerly() or self._engine(batch.shape).in_python:
-            # A graph would wrap a sampler's errors in its own.
-            return self.outputs(prepared, inputs)[part].numpy()
-        if key not in self._graphs:
-            # A concrete function is called in half the time that `tf.function` takes to find it.
-            function = tf.function(functools.partial(self.outputs, prepared), autograph=False)
-            self._graphs[key] = function.get_concrete_function(tf.TensorSpec(key[0], inputs.dtype))
-        return self._graphs[key](inputs)[part].numpy()
 
 
 def export(model: Any, path: Any, **options: Any) -> None:
@@ -74,7 +78,7 @@ def export(model: Any, path: Any, **options: Any) -> None:
         tf.as_dtype(KINDS[model.kind].dtype(model.quantum.dtype)),
     )
     # The circuit is frozen, so that the SavedModel has no weights for its matrices to fall behind.
-    frozen = [*map(tf.convert_to_tensor, predictor.prepared(model.input_shape))]
+    frozen = predictor.preparer(model.input_shape)(model.quantum.parameters.numpy())
     serve = tf.function(
         lambda inputs: devices.for_export(lambda: predictor.outputs(frozen, inputs)[1]),
         autograph=False,

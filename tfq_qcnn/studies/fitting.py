@@ -1,6 +1,6 @@
 """The one way in which `train`, `study` and `reproduce` train and score a model."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,9 +11,10 @@ from tfq_qcnn.datasets import Examples
 from tfq_qcnn.datasets.labels import UNKNOWN, most_probable, numbers
 from tfq_qcnn.layers.encodings import ENCODINGS
 from tfq_qcnn.models import Classifier, qcnn_classifier
+from tfq_qcnn.models.ensembles import Ensemble
 from tfq_qcnn.states import KINDS
 from tfq_qcnn.states.circuits import qubits_of
-from tfq_qcnn.studies.problem import Problem, Training
+from tfq_qcnn.studies.problem import Problem
 from tfq_qcnn.studies.sources import Loaded
 
 DRAWS = 10
@@ -29,31 +30,47 @@ class Fitted(NamedTuple):
     predictions: dict[str, Array]
 
 
-def train_and_score(problem: Problem, loaded: Loaded, callbacks: Sequence[Any] = ()) -> Fitted:
-    """Trains the problem's model on its examples."""
-    train, test = loaded.data.train, loaded.data.test
+def train_and_score(
+    problem: Problem,
+    loaded: Loaded,
+    seeds: Sequence[int],
+    on_epoch: Callable[[], Any] = lambda: None,
+) -> list[Fitted]:
+    """Trains the problem's model on its examples, from each of the `seeds`."""
+    train, test, settings = loaded.data.train, loaded.data.test, problem.training
     if train.labels is None or len(set(train.labels.tolist()) - {UNKNOWN}) < 2:
         raise ValueError("Expected training examples with labels of two or more classes.")
-    held = train.held_out(problem.training.validation, problem.model.seed)
-    model = classifier(problem, train[~held], loaded.source)
-    history = fit(model, train[~held], train[held], problem.training, callbacks)
-
-    both = train + test
-    draws = [
-        model.predict(both.states, verbose=0) for _ in range(DRAWS if problem.model.shots else 1)
-    ]
-    part = np.r_[held, np.full(len(test), 2)]
-    scores: dict[str, float] = {}
-    for index, name in enumerate(("train", "validation", "test")):
-        rows = (part == index) & (both.labels != UNKNOWN)
-        if rows.any():
-            scores |= score(np.array(draws)[:, rows], both.labels[rows], model.classes, name)
-    return Fitted(
-        model, history, scores, dict(zip(("train", "test"), np.split(draws[0], [len(train)])))
+    both, helds = train + test, [train.held_out(settings.validation, seed) for seed in seeds]
+    known = np.asarray(both.labels != UNKNOWN)
+    parts = [np.where(known, np.r_[held, np.full(len(test), 2)], -1) for held in helds]
+    models = [classifier(problem, train, loaded.source, seed) for seed in seeds]
+    inputs = models[0].rounded(models[0].checked_inputs(both.states))
+    rows = [(np.flatnonzero(part == 0), np.flatnonzero(part == 1)) for part in parts]
+    ensemble = Ensemble(models)
+    histories = ensemble.fit(
+        inputs[: len(train)], np.asarray(train.labels), rows, settings, on_epoch
     )
 
+    fitted = []
+    for model, history, part in zip(models, histories, parts):
+        model.compile(
+            tf.keras.optimizers.Adam(settings.learning_rate), "sparse_categorical_crossentropy"
+        )
+        _, draws = ensemble.predict(model, inputs, DRAWS if problem.model.shots else 1)
+        scores: dict[str, float] = {}
+        for index, name in enumerate(("train", "validation", "test")):
+            if index in part:
+                scores |= score(
+                    draws[:, part == index], both.labels[part == index], model.classes, name
+                )
+        predictions = {"train": draws[0, : len(train)], "test": draws[0, len(train) :]}
+        fitted.append(Fitted(model, history, scores, predictions))
+    return fitted
 
-def classifier(problem: Problem, examples: Examples, source: dict[str, Any]) -> Classifier:
+
+def classifier(
+    problem: Problem, examples: Examples, source: dict[str, Any], seed: int
+) -> Classifier:
     """`qcnn_classifier` for the size and kind of these examples."""
     classes = examples.classes or numbers(max(examples.labels) + 1)
     size = KINDS[examples.kind].n_qubits(examples.states)
@@ -61,6 +78,7 @@ def classifier(problem: Problem, examples: Examples, source: dict[str, Any]) -> 
         **dict(problem.model),
         "n_classes": classes,
         "source": source,
+        "seed": seed,
         "inputs": examples.kind,
     }
     if examples.kind == "circuits":
@@ -76,39 +94,6 @@ def classifier(problem: Problem, examples: Examples, source: dict[str, Any]) -> 
         layer = encoding(**suited, name="encoding", dtype=problem.model.dtype)
         options |= {"encoding": layer, "n_features": len(mean)}
     return qcnn_classifier(size, **options)
-
-
-def fit(
-    model: Classifier,
-    train: Examples,
-    validation: Examples,
-    settings: Training,
-    callbacks: Sequence[Any] = (),
-) -> dict[str, list[float]]:
-    """Trains `model`, and returns its losses by epoch. With patience, the best epoch is kept."""
-    size = settings.batch_size or len(train)
-    rate: Any = settings.learning_rate
-    if settings.schedule == "cosine":
-        rate = tf.keras.optimizers.schedules.CosineDecay(
-            rate, settings.epochs * -(-len(train) // size)
-        )
-    model.compile(tf.keras.optimizers.Adam(rate), "sparse_categorical_crossentropy")
-    watched = bool(len(validation) and settings.patience)
-    stopping = [
-        tf.keras.callbacks.EarlyStopping(patience=settings.patience or 0, restore_best_weights=True)
-    ]
-    history = model.fit(
-        train.states,
-        train.labels,
-        batch_size=size,
-        epochs=settings.epochs,
-        validation_data=(validation.states, validation.labels) if watched else None,
-        callbacks=[*callbacks, *stopping * watched],
-        verbose=0,
-    ).history
-    if not np.isfinite(history["loss"]).all():
-        raise ValueError("Training diverged: the loss is not finite. Lower the learning_rate.")
-    return history
 
 
 def score(draws: Array, labels: Array, classes: Sequence[str], part: str) -> dict[str, float]:

@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import pydantic
-from pydantic import PositiveFloat
 
 from tfq_qcnn import io
 from tfq_qcnn.layers.heads import HEADS
 from tfq_qcnn.models import building
-from tfq_qcnn.options import Count, Options, Share, Whole, one_of
+from tfq_qcnn.models.ensembles import Training
+from tfq_qcnn.options import Options, Whole, one_of
 from tfq_qcnn.studies.sources import Data, Hamiltonian, Loaded, Region
 
 
@@ -18,17 +18,6 @@ class Model(building.Model):
     seed: Whole = 0
     dtype: Literal["float32", "float64"] = "float32"
     head: Annotated[str, one_of("head", HEADS)] = "attention"
-
-
-class Training(Options):
-    """Adam on the cross-entropy."""
-
-    epochs: Count = 300
-    learning_rate: PositiveFloat = 0.03
-    schedule: Literal["constant", "cosine"] = "cosine"
-    batch_size: Count | None = 96
-    validation: Share = 0.2
-    patience: Count | None = 50
 
 
 class Problem(Options):

@@ -5,6 +5,7 @@ import importlib.metadata
 import json
 import tempfile
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -57,20 +58,25 @@ class Result:
         return out / "runs" / f"{name}.npz"
 
 
-def perform(problem: Problem, loaded: Loaded) -> tuple[Result, bytes]:
-    """What a worker does. Returns the result and the `.keras` file."""
+def perform(problems: Sequence[Problem], loaded: Loaded) -> list[tuple[Result, bytes]]:
+    """What a worker does with problems that differ in their seeds: results and `.keras` files."""
     start = time.perf_counter()
-    fitted = train_and_score(problem, loaded)
-    record = {
-        "format": FORMAT,
-        "settings": problem.settings(),
-        "scores": {**fitted.scores, "seconds": round(time.perf_counter() - start, 2)},
-        "history": fitted.history,
-        "versions": _versions(),
-    }
-    with tempfile.TemporaryDirectory() as folder:
-        fitted.model.save(Path(folder, "model.keras"))
-        return Result(record, fitted.predictions), Path(folder, "model.keras").read_bytes()
+    fitted = train_and_score(problems[0], loaded, [problem.model.seed for problem in problems])
+    seconds, results = round((time.perf_counter() - start) / len(problems), 2), []
+    for problem, one in zip(problems, fitted):
+        record = {
+            "format": FORMAT,
+            "settings": problem.settings(),
+            "scores": {**one.scores, "seconds": seconds},
+            "history": one.history,
+            "versions": _versions(),
+        }
+        with tempfile.TemporaryDirectory() as folder:
+            one.model.save(Path(folder, "model.keras"))
+            results.append(
+                (Result(record, one.predictions), Path(folder, "model.keras").read_bytes())
+            )
+    return results
 
 
 @functools.cache

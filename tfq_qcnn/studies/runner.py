@@ -1,6 +1,7 @@
 """Runs problems in parallel, stores each run as it ends, and resumes where it stopped."""
 
 import functools
+import itertools
 import json
 import logging
 from collections.abc import Callable, Iterator, Sequence
@@ -21,6 +22,7 @@ from tfq_qcnn.workers import as_finished, workers
 
 REPORTS = ("results.csv", "summary.csv", "report.html")
 
+_MOST_SEEDS = 10
 _WORKER_BYTES = 3 * 2**29
 
 logger = logging.getLogger("tfq_qcnn")
@@ -113,39 +115,50 @@ class Study:
     def _perform(self, pending: list[str], scheduler: str | None) -> dict[str, str]:
         """Returns the reason for each run that failed."""
         failures = dict.fromkeys(pending, "")
-        names = {name: self.runs[name].data_name(self._home) for name in pending}
 
-        def jobs(executor: Any) -> Iterator[tuple[str, Callable[[], Any]]]:
-            unavailable: dict[str, str] = {}
-            for name in sorted(pending, key=names.__getitem__):
+        def jobs(groups: list[list[str]], executor: Any) -> Iterator[tuple[list[str], Any]]:
+            for _, alike in itertools.groupby(groups, lambda names: self._data_name(names[0])):
+                waiting = list(alike)
                 try:
-                    if names[name] not in unavailable:
-                        problem = self.runs[name]
-                        yield (
-                            name,
-                            functools.partial(
-                                records.perform, problem, self.loaded(problem, executor)
-                            ),
-                        )
+                    loaded = self.loaded(self.runs[waiting[0][0]], executor)
                 except (ValueError, RuntimeError) as error:
-                    unavailable[names[name]] = str(error)
-                if names[name] in unavailable:
-                    failures[name] = unavailable[names[name]]
+                    failures.update(dict.fromkeys(itertools.chain(*waiting), str(error)))
+                    continue
+                for names in waiting:
+                    yield (
+                        names,
+                        functools.partial(records.perform, [*map(self.runs.get, names)], loaded),
+                    )
 
         with (
             workers(len(pending), records.__name__, scheduler, bytes_each=_WORKER_BYTES) as pool,
             tqdm(total=len(self.runs), initial=len(self.runs) - len(pending), unit="run") as bar,
         ):
             try:
-                for name, future in as_finished(pool, jobs(scheduler and pool)):
+                groups = self._groups(pending, pool)
+                for names, future in as_finished(pool, jobs(groups, scheduler and pool)):
                     try:
-                        result, model = future.result()
+                        results = future.result()
                     except Exception as error:
-                        failures[name] = str(error) or type(error).__name__
+                        failures |= dict.fromkeys(names, str(error) or type(error).__name__)
                         continue
-                    result.save(self.out, name, model)
-                    del failures[name]
-                    bar.update()
+                    for name, (result, model) in zip(names, results):
+                        result.save(self.out, name, model)
+                        del failures[name]
+                    bar.update(len(names))
             except ConnectionError as error:
                 failures = {name: reason or str(error) for name, reason in failures.items()}
         return failures
+
+    def _data_name(self, name: str) -> str:
+        return self.runs[name].data_name(self._home)
+
+    def _groups(self, names: list[str], pool: Any) -> list[list[str]]:
+        """Runs that differ only in their seeds go together, as long as no worker is left idle."""
+        alike: dict[str, dict[str, list[str]]] = {}
+        for name in names:
+            others = json.dumps(self.runs[name].settings() | {"seed": None})
+            alike.setdefault(self._data_name(name), {}).setdefault(others, []).append(name)
+        size = min(-(-len(names) // max(pool.capacity(), 2)), _MOST_SEEDS)
+        groups = [group for by_data in alike.values() for group in by_data.values()]
+        return [group[at : at + size] for group in groups for at in range(0, len(group), size)]

@@ -7,7 +7,7 @@ from typing import Any
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-from tqdm.keras import TqdmCallback
+from tqdm.auto import tqdm
 
 from tfq_qcnn import analysis, plots
 from tfq_qcnn.datasets import Dataset
@@ -41,7 +41,8 @@ def train(problem: PathLike, out: PathLike, *, overwrite: bool = False) -> dict[
         names = [*OUTPUTS, *["data.npz"] * bool(settings.hamiltonian)]
         check_absent([folder.path / name for name in names], overwrite)
         loaded = settings.load(home, checkpoints=folder.work)
-        fitted = train_and_score(settings, loaded, [TqdmCallback(verbose=0)])
+        with tqdm(total=settings.training.epochs, unit="epoch", leave=False) as bar:
+            (fitted,) = train_and_score(settings, loaded, [settings.model.seed], bar.update)
         metrics = {
             "classes": list(fitted.model.classes),
             "epochs": len(fitted.history["loss"]),

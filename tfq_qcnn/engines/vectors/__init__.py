@@ -63,11 +63,10 @@ class VectorEngine(Engine):
         )
         self._is_small = n_qubits <= 12 and len(measured) <= 7
 
-    def _style(self, batch: int | None) -> Style:
-        """For a training batch of this size, or for `None` where the matrices are built already."""
+    def _style(self, batch: int) -> Style:
         if OVERRIDE:
             return Style(*OVERRIDE[:3])
-        n_bytes = SMALL_BYTES if batch is None else batch * self._state_bytes
+        n_bytes = batch * self._state_bytes
         # A product that a control splits in two wakes every thread as well.
         if self._is_small and n_bytes < SMALL_BYTES // 4:
             return Style(4, 0, True)
@@ -76,24 +75,25 @@ class VectorEngine(Engine):
     def __call__(self, states: tf.Tensor, parameters: tf.Tensor) -> tf.Tensor:
         batch = states.shape[0] or _OPEN_BATCH
         run = self._run(self._style(batch), batch, WHOLE_BYTES)
-        return _normalised(
-            with_gradient(run, states, *self._plan(self._style(batch))[1](parameters))
-        )
+        return _normalised(with_gradient(run, states, *self.prepare(parameters, batch)))
 
-    def prepare(self, parameters: tf.Tensor) -> list[tf.Tensor]:
-        return self._plan(self._style(None))[1](parameters)
+    def prepare(self, parameters: tf.Tensor, batch: int | None) -> list[tf.Tensor]:
+        return self._plan(self._style(batch or _ENDLESS))[1](parameters)
 
     def predict(self, states: tf.Tensor, *prepared: tf.Tensor) -> tf.Tensor:
-        def run(batch: int) -> tf.Tensor:
+        batch = states.shape[0] or _ENDLESS
+
+        def run(most: int) -> tf.Tensor:
             return _normalised(
-                self._run(self._style(None), batch, 2 * PIECE_BYTES)(states, *prepared)[0]
+                self._run(self._style(batch), most, 2 * PIECE_BYTES)(states, *prepared)[0]
             )
 
-        if states.shape[0] is not None or not is_exporting():
-            return run(states.shape[0] or _ENDLESS)
+        if batch != _ENDLESS or not is_exporting():
+            return run(batch)
         # A loop over pieces costs more than a few states do.
         few = max(PIECE_BYTES // self._state_bytes, 1)
-        return tf.cond(tf.shape(states)[0] <= few, lambda: run(few), lambda: run(_ENDLESS))
+        is_many = tf.cast(tf.shape(states)[0] > few, tf.int32)
+        return tf.switch_case(is_many, [lambda: run(few), lambda: run(batch)])
 
     def _run(self, style: Style, batch: int, whole_bytes: int) -> Differentiable:
         piece = max(1, (GPU_BYTES if is_accelerated() else PIECE_BYTES) // self._state_bytes)

@@ -1,0 +1,261 @@
+"""Trains models that differ only in their seeds, and pays once for what they share.
+
+One step is traced for them all. Where the engine allows it, that step takes them all at once. Each
+model has its own examples, order and shots, so it ends as it would alone.
+"""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
+
+import numpy as np
+import tensorflow as tf
+from pydantic import PositiveFloat
+
+from tfq_qcnn.checks import Array
+from tfq_qcnn.engines import shots
+from tfq_qcnn.models.classifier import Classifier
+from tfq_qcnn.options import Count, Options, Share
+
+History = dict[str, list[float]]
+
+# Adam's constants, as Keras has them.
+_DECAYS, _EPSILON = (0.9, 0.999), 1e-7
+
+
+class Training(Options):
+    """Adam on the head's loss."""
+
+    epochs: Count = 300
+    learning_rate: PositiveFloat = 0.03
+    schedule: Literal["constant", "cosine"] = "cosine"
+    batch_size: Count | None = 96
+    validation: Share = 0.2
+    patience: Count | None = 50
+
+
+class Ensemble:
+    """Classifiers with our heads, and the one graph that serves them all."""
+
+    def __init__(self, models: Sequence[Classifier]) -> None:
+        self.models, self._first = models, models[0]
+        self._shapes = [weight.shape for weight in self._weights(self._first)]
+        self._stacks = self._first.quantum.engine(self._first.state_kind).stacks
+        self._predict = tf.function(
+            functools.partial(self._tables, training=False), autograph=False
+        )
+        self._head = tf.function(functools.partial(self._outputs), autograph=False)
+
+    @staticmethod
+    def _weights(model: Classifier) -> list[Any]:
+        return [model.quantum.parameters, *model.head.weights]
+
+    def _flat(self, model: Classifier) -> Array:
+        return np.concatenate([weight.numpy().ravel() for weight in self._weights(model)])
+
+    def _parts(self, flat: tf.Tensor) -> list[tf.Tensor]:
+        parts = tf.split(flat, [math.prod(shape) for shape in self._shapes])
+        return list(map(tf.reshape, parts, self._shapes))
+
+    def _tables(
+        self, flat: tf.Tensor, inputs: tf.Tensor, draw: Any = None, *, training: Any
+    ) -> tf.Tensor:
+        for stage in self._first.layers[1:-2]:
+            inputs = stage(inputs)
+        return self._first.quantum.table(inputs, self._parts(flat)[0], draw, training)
+
+    def _logits(self, flat: tf.Tensor, tables: tf.Tensor) -> tf.Tensor:
+        head = self._first.head
+        count = head.shots and tf.constant([[head.shots]], head.dtype)
+        return head.logits(tables, count, *self._parts(flat)[1:])
+
+    def _measured(self, tables: tf.Tensor, draw: tf.Tensor, learning: bool) -> tf.Tensor:
+        quantum = self._first.quantum
+        if not quantum.options.shots or quantum.engine(self._first.state_kind).measures:
+            return tables
+        rows = tf.reshape(tables, [-1, math.prod(tables.shape[1:])])
+        return tf.reshape(
+            shots.sampled(rows, quantum.options.shots, draw, learning), tf.shape(tables)
+        )
+
+    def _outputs(self, flat: tf.Tensor, tables: tf.Tensor, draw: tf.Tensor) -> tf.Tensor:
+        return self._first.head.outputs(self._logits(flat, self._measured(tables, draw, False)))
+
+    def predict(self, model: Classifier, inputs: Array, draws: int) -> tuple[Array, Array]:
+        """One model's tables before any shots, and its outputs `(draws, batch, outputs)`."""
+        flat, size = self._flat(model), model.batch_size(inputs)
+        tables = np.concatenate(
+            [self._predict(flat, inputs[at : at + size]) for at in range(0, len(inputs), size)]
+        )
+        keys = np.array([[model.quantum.seed, -1 - draw] for draw in range(draws)])
+        return tables, np.array([self._head(flat, tables, key) for key in keys])
+
+    def fit(
+        self,
+        inputs: Array,
+        labels: Array,
+        rows: Sequence[tuple[Array, Array]],
+        settings: Training,
+        on_epoch: Callable[[], Any] = lambda: None,
+    ) -> list[History]:
+        """Trains each model on its `(training, validation)` rows. Patience keeps the best epoch."""
+        width = len(self.models) if self._stacks else 1
+        steps = _Steps(self._losses, width, self._flat(self._first), inputs, labels)
+        histories: list[History] = []
+        for first in range(0, len(self.models), width):
+            group = slice(first, first + width)
+            histories += self._fit(steps, self.models[group], rows[group], settings, on_epoch)
+        return histories
+
+    def _losses(
+        self,
+        flats: tf.Tensor,
+        inputs: tf.Tensor,
+        labels: tf.Tensor,
+        draws: tf.Tensor,
+        learning: bool,
+    ) -> tf.Tensor:
+        """`[models, batch]`, from arguments that each have a first axis for the models."""
+
+        def each(function: Callable[..., tf.Tensor], *stacks: tf.Tensor) -> tf.Tensor:
+            if flats.shape[0] == 1:
+                return function(*(tf.squeeze(stack, 0) for stack in stacks))[tf.newaxis]
+            return tf.vectorized_map(lambda one: function(*one), stacks, warn=False)
+
+        tables = each(functools.partial(self._tables, training=learning), flats, inputs)
+        if self._first.quantum.options.shots:
+            pairs = zip(tf.unstack(tables), tf.unstack(draws))
+            tables = tf.stack([self._measured(table, draw, learning) for table, draw in pairs])
+        return each(
+            lambda flat, table, label: self._first.head.losses(self._logits(flat, table), label),
+            flats,
+            tables,
+            labels,
+        )
+
+    def _fit(
+        self,
+        steps: "_Steps",
+        models: Sequence[Classifier],
+        rows: Sequence[tuple[Array, Array]],
+        settings: Training,
+        on_epoch: Callable[[], Any],
+    ) -> list[History]:
+        training, validation = (np.array(part) for part in zip(*rows))
+        count, seeds = training.shape[1], [model.quantum.seed for model in models]
+        size = min(settings.batch_size or count, count)
+        n_steps, watched = -(-count // size), bool(settings.patience and validation.size)
+        randoms = [np.random.default_rng(seed) for seed in seeds]
+        best = np.array([self._flat(model) for model in models])
+        steps.start(best, seeds, settings, n_steps * settings.epochs)
+        losses = np.full((2, len(models), settings.epochs), np.nan)
+        last, lowest, lowest_at = (
+            np.full(len(models), settings.epochs),
+            np.full(len(models), np.inf),
+            np.zeros(len(models)),
+        )
+        for epoch in range(settings.epochs):
+            # Every batch has one size, so that one graph serves. Rows of -1 fill the last.
+            order = np.full((len(models), n_steps * size), -1)
+            order[:, :count] = (
+                training
+                if n_steps == 1
+                else [*map(np.random.Generator.permutation, randoms, training)]
+            )
+            losses[0, :, epoch] = sum(map(steps.step, np.split(order, n_steps, 1))) / count
+            on_epoch()
+            if watched:
+                losses[1, :, epoch] = steps.test(validation) / validation.shape[1]
+                better = (losses[1, :, epoch] < lowest) & (epoch < last)
+                best[better], lowest[better], lowest_at[better] = (
+                    steps.weights()[better],
+                    losses[1, better, epoch],
+                    epoch,
+                )
+                last[(epoch - lowest_at >= settings.patience) & (epoch < last)] = epoch + 1
+                if (last <= epoch + 1).all():
+                    break
+        histories = []
+        for model, flat, end, (loss, other) in zip(
+            models, best if watched else steps.weights(), last, losses.swapaxes(0, 1)
+        ):
+            if not np.isfinite(loss[:end]).all():
+                raise ValueError(
+                    "Training diverged: the loss is not finite. Lower the learning_rate."
+                )
+            for weight, value in zip(self._weights(model), self._parts(tf.constant(flat))):
+                weight.assign(value)
+            histories.append(
+                {"loss": loss[:end].tolist()}
+                | ({"val_loss": other[:end].tolist()} if watched else {})
+            )
+        return histories
+
+
+class _Steps:
+    """Adam's steps on a stack of flat weights. The batch is given as row numbers."""
+
+    def __init__(
+        self,
+        losses: Callable[..., tf.Tensor],
+        width: int,
+        flat: Array,
+        inputs: Array,
+        labels: Array,
+    ) -> None:
+        self._losses, self._data = losses, (tf.constant(inputs), tf.constant(labels))
+        self._state = [tf.Variable(np.zeros((width, len(flat)), flat.dtype)) for _ in range(3)]
+        self._draws = tf.Variable(np.zeros((width, 2), np.int64))
+        self._rates = tf.Variable(np.zeros(0, flat.dtype), shape=[None])
+        self._graph = functools.cache(
+            lambda method, shape: tf.function(
+                functools.partial(method), autograph=False
+            ).get_concrete_function(tf.TensorSpec(shape, tf.int64))
+        )
+
+    def start(self, flats: Array, seeds: list[int], settings: Training, n_steps: int) -> None:
+        for variable, value in zip(self._state, (flats, 0 * flats, 0 * flats)):
+            variable.assign(value)
+        self._draws.assign([[seed, 0] for seed in seeds])
+        done = np.arange(n_steps)
+        rates = (
+            settings.learning_rate
+            * np.sqrt(1 - _DECAYS[1] ** (done + 1))
+            / (1 - _DECAYS[0] ** (done + 1))
+        )
+        if settings.schedule == "cosine":
+            rates *= (1 + np.cos(np.pi * done / n_steps)) / 2
+        self._rates.assign(rates.astype(flats.dtype))
+
+    def weights(self) -> Array:
+        return self._state[0].numpy()
+
+    def step(self, rows: Array) -> Array:
+        """Takes a step, and returns each model's summed loss before it."""
+        return self._graph(self._step, rows.shape)(tf.constant(rows)).numpy()
+
+    def test(self, rows: Array) -> Array:
+        return self._graph(self._test, rows.shape)(tf.constant(rows)).numpy()
+
+    def _each(self, flats: tf.Tensor, rows: tf.Tensor, learning: bool) -> tf.Tensor:
+        inputs, labels = (tf.gather(tensor, tf.maximum(rows, 0)) for tensor in self._data)
+        draws = self._draws + [0, 0 if learning else 2**40]
+        return self._losses(flats, inputs, labels, draws, learning)
+
+    def _test(self, rows: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_sum(self._each(self._state[0].value(), rows, False), 1)
+
+    def _step(self, rows: tf.Tensor) -> tf.Tensor:
+        weights, mean, square = self._state
+        flats, counts = weights.value(), tf.cast(rows >= 0, weights.dtype)
+        with tf.GradientTape() as tape:
+            tape.watch(flats)
+            losses = self._each(flats, rows, True)
+        gradient = tape.gradient(losses, flats, counts / tf.reduce_sum(counts, 1, keepdims=True))
+        rate = tf.gather(self._rates, self._draws.value()[0, 1])
+        first = mean.assign_add((gradient - mean) * (1 - _DECAYS[0]))
+        second = square.assign_add((tf.square(gradient) - square) * (1 - _DECAYS[1]))
+        weights.assign_sub(rate * first / (tf.sqrt(second) + _EPSILON))
+        self._draws.assign_add([[0, 1]] * flats.shape[0])
+        return tf.reduce_sum(losses * counts, 1)
