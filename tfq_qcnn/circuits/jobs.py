@@ -1,6 +1,7 @@
 """Sends circuits to a sampler, so that one job that fails costs no other."""
 
-from collections.abc import Sequence
+import warnings
+from collections.abc import Mapping, Sequence
 
 import cirq
 
@@ -17,21 +18,25 @@ class JobsFailed(RuntimeError):
 
 
 def run_jobs(
-    sampler: cirq.Sampler, programs: list[cirq.Circuit], params: cirq.Sweepable, shots: int
-) -> list[Outcome]:
-    """Each program's results, or its error. If all fail, the first error is raised."""
+    sampler: cirq.Sampler, programs: Mapping[int, cirq.Circuit], params: cirq.Sweepable, shots: int
+) -> dict[int, Sequence[cirq.Result]]:
+    """The results for each input whose job ran. Others are named in a warning, unless all fail."""
     outcomes: list[Outcome] = []
     try:
-        return list(sampler.run_batch(programs, [params] * len(programs), shots))
+        outcomes += sampler.run_batch([*programs.values()], [params] * len(programs), shots)
     except JobsFailed as error:
         outcomes = error.outcomes
     except Exception:
         # This sampler does not say which job failed, so each is sent again by itself.
-        for program in programs:
+        for program in programs.values():
             try:
                 outcomes.append(sampler.run_sweep(program, params, shots))
             except Exception as error:
                 outcomes.append(error)
-    if isinstance(outcomes[0], Exception) and all(isinstance(one, Exception) for one in outcomes):
-        raise outcomes[0]
-    return outcomes
+    results = {row: one for row, one in zip(programs, outcomes) if not isinstance(one, Exception)}
+    for row, one in zip(programs, outcomes):
+        if isinstance(one, Exception):
+            if not results:
+                raise one
+            warnings.warn(f"The job for input {row} failed: {one}", RuntimeWarning, stacklevel=2)
+    return results

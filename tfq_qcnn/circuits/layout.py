@@ -1,12 +1,14 @@
 """The QCNN layout: levels of convolution and pooling, down to the target qubits."""
 
 import itertools
+import math
 import statistics
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, Literal, NamedTuple
 
 import cirq
 import sympy
+from pydantic import Field
 
 from tfq_qcnn.checks import check_count
 from tfq_qcnn.circuits.gates import CONVOLUTIONS, POOLINGS, TwoQubitGate
@@ -39,7 +41,23 @@ class Layout(Options):
     pool_size: Literal[2, 3] = 2
     """Keeps one qubit of every 2 or of every 3."""
     periodic: bool = False
-    """Whether convolutions also join the two ends of the chain."""
+    """Whether convolutions also join the two ends of the chain, or opposite sides of a grid."""
+    max_gates: Count | None = None
+    """Keeps only the first so many two-qubit gates, and reads the same qubits."""
+    grid: Annotated[list[Count], Field(min_length=2, max_length=2)] | None = None
+    """Rows and columns of a lattice whose sites are numbered row by row. Convolutions then join
+    its neighbours, and pooling halves its rows and its columns in turn."""
+
+    def qubits(self, qubits: int | Sequence[cirq.Qid]) -> list[cirq.Qid]:
+        """The given qubits, or that many in a row or on the grid."""
+        listed = chain(qubits)
+        if self.grid is None:
+            return listed
+        if math.prod(self.grid) != len(listed) or self.pool_size != 2:
+            raise ValueError(
+                f"Expected pool_size 2 and {math.prod(self.grid)} qubits on the grid {self.grid}."
+            )
+        return listed if isinstance(qubits, Sequence) else list(cirq.GridQubit.rect(*self.grid))
 
 
 @takes(Layout)
@@ -64,9 +82,9 @@ def qcnn(
     >>> attention_qubits, target_qubits
     ((cirq.GridQubit(0, 4),), (cirq.GridQubit(0, 0), cirq.GridQubit(0, 8)))
     """
-    active = chain(qubits)
-    check_count("n_targets", n_targets)
     layout = Layout.checked(options)
+    active = layout.qubits(qubits)
+    check_count("n_targets", n_targets)
     if len(active) < max(2, n_targets):
         raise ValueError(
             f"Expected at least {max(2, n_targets)} qubits for a QCNN with {n_targets} target "
@@ -77,20 +95,22 @@ def qcnn(
         for gate, table in ((layout.convolution, CONVOLUTIONS), (layout.pooling, POOLINGS))
     )
 
-    layers = _layers(active, n_targets, layout)
+    layers = (_grid_layers if layout.grid else _layers)(active, n_targets, layout)
     dropped = [pair[0] for name, pairs in layers if name.startswith("pool") for pair in pairs]
     targets = tuple(qubit for qubit in active if qubit not in dropped)
     if length is not None:
         check_count("length", length, minimum=len(active))
-        if not layout.shared or active != chain(len(active)):
-            raise ValueError("Expected shared=True and the default qubits for a longer chain.")
+        if not layout.shared or layout.grid or layout.max_gates or active != chain(len(active)):
+            raise ValueError(
+                "Expected a whole chain of the default qubits, with shared=True, to lengthen."
+            )
         layers = _repeated(layers, active, chain(length), layout)
+    gates = [(name, place, pair) for name, pairs in layers for place, pair in enumerate(pairs)]
     circuit = cirq.Circuit(
         (pool if name.startswith("pool") else convolve)(
             *pair, _symbols(name if layout.shared else f"{name}_{place}")
         )
-        for name, pairs in layers
-        for place, pair in enumerate(pairs)
+        for name, place, pair in gates[: layout.max_gates]
     )
     return QCNN(circuit, _attention_qubits(attention, dropped), targets)
 
@@ -125,6 +145,30 @@ def _layers(active: list[cirq.Qid], n_targets: int, layout: Layout) -> Layers:
             break
         layers.append((f"pool{level}", _pools(active, layout.pool_size)[: len(active) - n_targets]))
         active = [qubit for qubit in active if qubit not in dict(layers[-1][1])]
+    return [(name, pairs) for name, pairs in layers if pairs]
+
+
+def _grid_layers(active: list[cirq.Qid], n_targets: int, layout: Layout) -> Layers:
+    """Each brick layer runs along the rows, and then along the columns."""
+    assert layout.grid
+    rows = [active[at : at + layout.grid[1]] for at in range(0, len(active), layout.grid[1])]
+    layers: Layers = []
+    for level in itertools.count():
+        columns = [[row[at] for row in rows if at < len(row)] for at in range(max(map(len, rows)))]
+        for brick, (turn, lines) in itertools.product(
+            range(layout.depth), enumerate((rows, columns))
+        ):
+            pairs = [pair for line in lines for pair in _bricks(line, brick, layout.periodic)]
+            layers.append((f"conv{level}_{2 * brick + turn}", pairs))
+        spare = sum(map(len, rows)) - n_targets
+        if not spare:
+            break
+        longer = rows if len(columns) >= len(rows) else columns
+        pools = [pair for line in longer for pair in _pools(line, 2)][:spare]
+        layers.append((f"pool{level}", pools))
+        rows = [
+            *filter(None, ([qubit for qubit in row if qubit not in dict(pools)] for row in rows))
+        ]
     return [(name, pairs) for name, pairs in layers if pairs]
 
 

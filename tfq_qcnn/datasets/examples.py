@@ -26,9 +26,11 @@ class Examples:
         labels: Indices into `classes`, of shape `(count,)`, with -1 where the class is not known.
             They carry their names with them. `None` if no class is known.
         classes: The names of the classes.
-        couplings: For ground states, the points `(count, len(family.terms))`.
+        couplings: For ground states, the points `(count, len(family.parameters))`.
         family: For ground states, their Hamiltonian.
         kind: The name of the kind of input. Only `"features"` needs saying.
+        unmeasured: For windows from measurements, the Pauli strings that some record lacks.
+        solver: For a sweep, its `n_qubits` and options, with which more points can be solved.
     """
 
     states: Any
@@ -37,12 +39,15 @@ class Examples:
     couplings: Any = None
     family: Family | None = None
     kind: str = ""
+    unmeasured: tuple[str, ...] = ()
+    solver: dict[str, Any] | None = None
 
     def __post_init__(self) -> None:
         settle = vars(self).update
         if not self.kind:
             kind, states = as_batch(self.states)
             settle(kind=kind.name, states=states)
+        settle(unmeasured=tuple(self.unmeasured))
         settle(classes=tuple(self.classes or getattr(self.labels, "classes", ())))
         if np.size(self.labels) and np.all(np.asarray(self.labels) == UNKNOWN):
             settle(labels=None)
@@ -84,6 +89,8 @@ class Examples:
             classes=tuple(dict.fromkeys(self.classes + other.classes)),
             couplings=np.concatenate([self.couplings, other.couplings]) if alike else None,
             family=self.family if alike else None,
+            solver=self.solver if alike and self.solver == other.solver else None,
+            unmeasured=tuple(sorted({*self.unmeasured, *other.unmeasured})),
         )
 
     def with_classes(self, classes: Sequence[str]) -> "Examples":

@@ -8,12 +8,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from tfq_qcnn.checks import check_choice, check_memory
+from tfq_qcnn.checks import check_choice, check_count, check_memory
 from tfq_qcnn.datasets.examples import Examples
 from tfq_qcnn.io import PathLike
 from tfq_qcnn.options import takes
 from tfq_qcnn.physics import Family, families, ground_states
-from tfq_qcnn.physics.solve import INFINITE, Solver
+from tfq_qcnn.physics.infinite import SAMPLE
+from tfq_qcnn.physics.solve import INFINITE, Solver, checked_couplings, window_places
+from tfq_qcnn.physics.terms import pauli_sums
+from tfq_qcnn.states import KINDS, kind_of
 
 WINDOW = 4
 
@@ -31,13 +34,14 @@ def sweep(
 ) -> Examples:
     """Ground states of a family, labelled by its reference phases where it has them.
 
-    A point that cannot be solved is left out, and named in a warning.
+    A point that cannot be solved is left out, and named in a warning. Windows are averaged over
+    the samples of any disorder. Other states come once for each sample.
 
     Args:
         family: A name from `physics.FAMILIES`, or a `physics.Family`.
         n_qubits: The number of sites, or `"infinite"`, which gives windows of 4 by default.
-        couplings: A number or a list for each coupling by name, of which every combination is
-            taken, or else the points themselves, of shape `(points, terms)`.
+        couplings: A number or a list for each parameter by name, of which every combination is
+            taken, or else the points themselves, of shape `(points, parameters)`.
         label: The phase of all these points, in place of the reference.
         executor: As for `ground_states`.
         checkpoints: As for `ground_states`.
@@ -47,37 +51,67 @@ def sweep(
     ((3, 64), array([0, 0, 1]), ('ordered', 'paramagnetic'))
     """
     family = families.family(family)
-    points = grid(family, couplings) if isinstance(couplings, Mapping) else couplings
+    if isinstance(couplings, Mapping):
+        family = family.named(couplings)
+        couplings = grid(family, couplings)
+    elif np.shape(couplings)[1:] != (len(family.parameters),) and np.shape(couplings)[1:] == (
+        len(family.terms),
+    ):
+        family = family.named(family.terms)
+    points = checked_couplings(couplings, len(family.parameters))
     if n_qubits == INFINITE and not options.get("window"):
         options["window"] = WINDOW
-    Solver.checked(options).check_size(n_qubits, 1)
-    found = ground_states(
-        family.operators(n_qubits),
-        points,
-        n_qubits,
-        executor=executor,
-        checkpoints=checkpoints,
-        **options,
-    )
-    solved = np.isfinite(found.energies) if found.failures else slice(None)
-    states, points = found.states[solved], np.real(points).astype(float)[solved]
+    solver = Solver.checked(options)
+    check_count("samples", family.samples)
+    if family.samples > 1 and not family.is_disordered:
+        raise ValueError("Expected a term with disorder, since there are several samples.")
+    solver.check_size(n_qubits, len(points) * family.samples)
+    solving = {"executor": executor, "checkpoints": checkpoints, **options}
+    samples = [
+        ground_states(
+            family.operators(n_qubits, sample), family.couplings(points), n_qubits, **solving
+        )
+        for sample in range(family.samples)
+    ]
+    states, energies = [one.states for one in samples], np.array([one.energies for one in samples])
+    if solver.window:
+        states, energies = [np.mean(states, axis=0)], energies.sum(axis=0, keepdims=True)
+    points = np.tile(points, (len(states), 1))
     labels, classes = family.phase(points), family.phases
     if label is not None:
         classes = classes if label in classes else (label,)
         labels = np.full(len(points), classes.index(label))
-    return Examples(states, labels, classes, points, family)
+    made = {
+        "n_qubits": n_qubits if n_qubits == INFINITE else int(n_qubits),
+        **solver.model_dump(exclude_defaults=True),
+    }
+    examples = Examples(
+        kind_of(states[0].shape).joined(states), labels, classes, points, family, solver=made
+    )
+    return examples if np.isfinite(energies).all() else examples[np.isfinite(energies.ravel())]
+
+
+def places(examples: Examples) -> dict[str, Any]:
+    """The options of `windows` that suit the examples' Hamiltonian, where it is known."""
+    family, n_qubits = examples.family, (examples.solver or {}).get("n_qubits")
+    if family is None or not family.is_complete:
+        return {"periodic": bool(family and family.periodic)}
+    n_qubits = n_qubits or KINDS[examples.kind].n_qubits(examples.states)
+    length = SAMPLE if n_qubits == INFINITE else n_qubits
+    found = window_places(pauli_sums(family.operators(n_qubits), length), length)
+    return {"periodic": found.periodic and n_qubits != INFINITE, "stride": found.stride}
 
 
 def grid(family: Family, values: Mapping[str, ArrayLike]) -> NDArray[Any]:
-    """Every combination of `values`, of shape `(points, terms)`, with the last coupling fastest."""
+    """Every combination of `values`, of shape `(points, parameters)`, the last fastest."""
     for name in values:
-        check_choice("coupling", name, family.terms)
-    for name in family.terms:
+        check_choice("coupling", name, family.parameters)
+    for name in family.parameters:
         if name not in values:
             raise ValueError(
-                f"Expected a value for each of {list(family.terms)}, but {name!r} has none."
+                f"Expected a value for each of {list(family.parameters)}, but {name!r} has none."
             )
-    axes = [np.ravel(values[name]) for name in family.terms]
+    axes = [np.ravel(values[name]) for name in family.parameters]
     count = math.prod(map(len, axes))
     check_memory(f"A grid of {count:,} points", 64 * len(axes) * count, "Use fewer points.")
     return np.stack(np.meshgrid(*axes, indexing="ij"), -1).reshape(-1, len(axes))

@@ -1,7 +1,6 @@
 """The engine for any `cirq.Sampler`, and for noise on many qubits, with parameter shifts."""
 
 import functools
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -143,12 +142,9 @@ class SamplerEngine(Engine):
         rows = [r for r, x in enumerate(inputs) if inputs.ndim == 1 or 0 < abs(x).max() < np.inf]
         size = BATCH // len(settings)
         for part in (rows[first : first + size] for first in range(0, len(rows), size)):
-            programs = [as_circuit(inputs[row], self.program.qubits) + tail for row in part]
-            for row, found in zip(part, run_jobs(self._sampler, programs, resolvers, shots)):
-                if isinstance(found, Exception):
-                    warnings.warn(f"The job for input {row} failed: {found}", RuntimeWarning, 2)
-                else:
-                    counts[row] = [tally(self._misread(one.measurements[KEY])) for one in found]
+            programs = {row: as_circuit(inputs[row], self.program.qubits) + tail for row in part}
+            for row, found in run_jobs(self._sampler, programs, resolvers, shots).items():
+                counts[row] = [tally(self._misread(one.measurements[KEY])) for one in found]
         return counts
 
     def _misread(self, bits: Array) -> Array:

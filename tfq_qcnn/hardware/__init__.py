@@ -1,10 +1,12 @@
 """Google's processors, real or virtual: place, compile, run, and read the counts."""
 
+from tfq_qcnn.hardware.chains import Chain
 from tfq_qcnn.hardware.counts import measure, predict_from_counts, read_counts, refit_head
 from tfq_qcnn.hardware.processor import Compiled, Processor, virtual_processors
 from tfq_qcnn.hardware.shallow import shallow_circuits
 
 __all__ = [
+    "Chain",
     "Compiled",
     "Processor",
     "measure",

@@ -1,7 +1,15 @@
 """Keras layers: encodings, the quantum layer, and heads."""
 
 from tfq_qcnn.layers.encodings import AmplitudeEncoding, AngleEncoding, Encoding
-from tfq_qcnn.layers.heads import ChannelAttention, DenseHead, Head, PlainHead, TemperatureHead
+from tfq_qcnn.layers.heads import (
+    ChannelAttention,
+    DenseHead,
+    EvidenceHead,
+    Head,
+    PlainHead,
+    RegressionHead,
+    TemperatureHead,
+)
 from tfq_qcnn.layers.pqc import ChannelPQC
 
 __all__ = [
@@ -11,7 +19,9 @@ __all__ = [
     "ChannelPQC",
     "DenseHead",
     "Encoding",
+    "EvidenceHead",
     "Head",
     "PlainHead",
+    "RegressionHead",
     "TemperatureHead",
 ]

@@ -3,9 +3,10 @@
 import math
 from typing import Any, ClassVar
 
+import numpy as np
 import tensorflow as tf
 
-from tfq_qcnn.checks import check_count, shape_error
+from tfq_qcnn.checks import Array, check_count, shape_error
 from tfq_qcnn.circuits.readout import EMPTY
 from tfq_qcnn.layers.base import Layer, plain_python, seeded
 
@@ -13,6 +14,8 @@ PRIOR_SHOTS = 4.0
 """With shots, a channel that this many reached has half its say."""
 LOGIT_SPAN = 64
 """What a classifier's logits span at the start, unless that would only amplify shot noise."""
+
+_SPAN_A_ROOT = 1.6
 
 HEADS: dict[str, type["Head"]] = {}
 
@@ -25,11 +28,21 @@ class Head(Layer):
         shots: How many measurements made the table, or `None` if it is exact.
         initial_scale: Where the weights start, which sets the scale of the logits. The paper has 1.
         seed: Fixes any random initial weights.
+
+    Attributes:
+        reads_channels: Whether the attention qubits matter to it.
+        outcomes_are_classes: Whether it needs an outcome for each class.
+        classifies: Whether its labels are classes, and not numbers.
+        n_attention: The most attention qubits that a classifier gives it by default.
+        fixed: The weights that are not trained, which must come last.
     """
 
     key: ClassVar[str]
     reads_channels: ClassVar[bool] = True
     outcomes_are_classes: ClassVar[bool] = True
+    classifies: ClassVar[bool] = True
+    n_attention: ClassVar[int] = 1
+    fixed: ClassVar[tuple[str, ...]] = ()
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -46,7 +59,10 @@ class Head(Layer):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        for name, value, minimum in (("n_classes", n_classes, 2), ("shots", shots, 1)):
+        for name, value, minimum in (
+            ("n_classes", n_classes, 1 + self.classifies),
+            ("shots", shots, 1),
+        ):
             if value is not None:
                 check_count(name, value, minimum)
         self.n_classes, self.shots = n_classes and int(n_classes), shots and int(shots)
@@ -55,7 +71,7 @@ class Head(Layer):
     @classmethod
     def good_scale(cls, n_channels: int, shots: int | None) -> float:
         """The `initial_scale` that a classifier gives this head."""
-        return min(LOGIT_SPAN, 1.6 * math.sqrt(shots or math.inf))
+        return min(LOGIT_SPAN, _SPAN_A_ROOT * math.sqrt(shots or math.inf))
 
     def initial_weights(self, n_channels: int, n_outcomes: int, n_classes: int) -> dict[str, Any]:
         """The starting value of each weight, under the name of the attribute that will hold it."""
@@ -90,7 +106,10 @@ class Head(Layer):
         for name, start in self.initial_weights(input_shape[1], input_shape[2], n_classes).items():
             value = tf.cast(tf.convert_to_tensor(start, dtype_hint=self.dtype), self.dtype)
             weight = self.add_weight(
-                name=name, shape=value.shape, initializer=lambda *_, v=value, **__: v
+                name=name,
+                shape=value.shape,
+                initializer=lambda *_, v=value, **__: v,
+                trainable=name not in self.fixed,
             )
             setattr(self, name, weight)
         self.built = True
@@ -179,6 +198,75 @@ class DenseHead(Head):
 
     def logits(self, table: tf.Tensor, shots: Any, *weights: tf.Tensor) -> tf.Tensor:
         return _linear(tf.reduce_sum(table, 1), weights[0]) + weights[1]
+
+
+class EvidenceHead(Head):
+    """A weight for each channel, outcome and class, on the joint frequencies.
+
+    The logits are a log-likelihood of the counts, so nothing is divided by a rare channel, and
+    reading a qubit does the work of the gates that would have pooled it. From `N` shots they are
+    scaled by `√N`: what is left to decide after many shots is how far a state lies from a
+    boundary, in units of the noise. That keeps them calibrated at any `N`.
+    """
+
+    key, outcomes_are_classes, n_attention = "evidence", False, 7
+
+    @classmethod
+    def good_scale(cls, n_channels: int, shots: int | None) -> float:
+        return 0.25
+
+    def initial_weights(self, n_channels: int, n_outcomes: int, n_classes: int) -> dict[str, Any]:
+        diagonal = self.initial_scale * tf.eye(n_outcomes, n_classes, [n_channels], self.dtype)
+        return {"evidence": diagonal, "bias": [0.0] * n_classes}
+
+    def logits(self, table: tf.Tensor, shots: Any, *weights: tf.Tensor) -> tf.Tensor:
+        size = table.shape[1] * table.shape[2]
+        evidence = _linear(tf.reshape(table, [-1, size]), tf.reshape(weights[0], [size, -1]))
+        return (
+            evidence * (LOGIT_SPAN if shots is None else _SPAN_A_ROOT * tf.sqrt(shots)) + weights[1]
+        )
+
+
+class RegressionHead(Head):
+    """Numbers in place of classes, each a linear function of the whole table.
+
+    Its last weight, which is not trained, holds their means and standard deviations, so that any
+    unit trains alike. `adapt` sets it, which the classifier's first `fit` does.
+    """
+
+    key, outcomes_are_classes, classifies, n_attention = "regression", False, False, 7
+    fixed = ("scaling",)
+
+    @classmethod
+    def good_scale(cls, n_channels: int, shots: int | None) -> float:
+        return 4.0
+
+    def initial_weights(self, n_channels: int, n_outcomes: int, n_classes: int) -> dict[str, Any]:
+        signs = 1 - 2 * (np.arange(n_outcomes)[:, None] >> np.arange(n_classes) & 1)
+        kernel = np.tile(signs, (n_channels, 1)) / 4
+        return {
+            "kernel": kernel,
+            "bias": [0.0] * n_classes,
+            "scaling": [[0.0] * n_classes, [1.0] * n_classes],
+        }
+
+    def adapt(self, values: Array) -> None:
+        """Takes the scale from labels `(count, quantities)`."""
+        self.scaling.assign(
+            [values.mean(axis=0), np.where(np.ptp(values, axis=0), values.std(axis=0), 1)]
+        )
+
+    def logits(self, table: tf.Tensor, shots: Any, *weights: tf.Tensor) -> tf.Tensor:
+        kernel, bias, scaling = weights
+        center, spread = tf.unstack(tf.stop_gradient(scaling))
+        scaled = _linear(tf.reshape(table, [-1, kernel.shape[0]]), kernel) * self.initial_scale
+        return center + spread * (scaled + bias)
+
+    def outputs(self, logits: tf.Tensor) -> tf.Tensor:
+        return logits
+
+    def losses(self, logits: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_mean(tf.square((logits - labels) / self.scaling[1]), 1)
 
 
 def _linear(rows: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:

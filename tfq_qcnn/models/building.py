@@ -1,6 +1,7 @@
 """Builds a classifier, and rebuilds a trained model to run in another way."""
 
 from collections.abc import Mapping, Sequence
+from types import NoneType
 from typing import Annotated, Any
 
 import cirq
@@ -24,15 +25,19 @@ class Model(Run, Layout):
     """The options of `qcnn_classifier`, which are also a problem file's `[model]`."""
 
     head: Annotated[Any, one_of("head", HEADS)] = "attention"
-    """`"attention"`, `"plain"`, `"dense"`, `"temperature"`, a subclass of `Head`, or any Keras
-    layer or model from the table to class probabilities."""
-    n_attention: Whole = 1
-    """How many of the last qubits pooled are read as the channel."""
+    """`"attention"`, `"evidence"`, `"plain"`, `"dense"`, `"temperature"`, `"regression"`, a
+    subclass of `Head`, or any Keras layer or model from the table to class probabilities."""
+    n_attention: Whole | None = None
+    """How many of the last qubits pooled are read as the channel. The default is 1, or for the
+    evidence and regression heads all, up to 7."""
     initial_scale: PositiveFloat | None = None
     """Where the head's weights start. The paper has 1. The default is larger, and suits the number
     of channels and shots."""
     spare_outcomes: bool = False
     """Whether outcomes that are no class stay in the softmax, as in the paper."""
+    partners: bool | None = None
+    """Whether training also shows each ordered state's symmetry-broken partners, so that they get
+    its class. By default it does for density matrices, and for a problem file's ground states."""
     initializer: Any = None
     """Any Keras initialiser for the circuit. The default is uniform from 0 to 1."""
     dtype: Any = None
@@ -42,7 +47,7 @@ class Model(Run, Layout):
 @takes(Model)
 def qcnn_classifier(
     n_qubits: int | None = None,
-    n_classes: int | Sequence[str] = 2,
+    n_classes: int | Sequence[str] | None = None,
     *,
     inputs: str | None = None,
     qubits: Sequence[cirq.Qid] | None = None,
@@ -58,8 +63,9 @@ def qcnn_classifier(
 
     Args:
         n_qubits: The length of the chain. A circuit of your own brings its own.
-        n_classes: How many classes there are, or their names.
-        inputs: `"vectors"`, the default, `"mps"`, or `"circuits"` for TFQ's tensors of circuits.
+        n_classes: How many classes there are, two by default, or their names. For the regression
+            head, the quantities, one by default.
+        inputs: `"vectors"`, the default, `"densities"`, `"mps"`, or TFQ's `"circuits"`.
         qubits: The qubits in the order of the amplitudes. The default is a row of the grid.
         circuit: What `circuits.qcnn` returns, or any circuit, with `target_qubits`.
         attention_qubits: The attention qubits by name, in place of `n_attention`.
@@ -72,7 +78,10 @@ def qcnn_classifier(
     >>> model.output_shape, model.count_params()
     ((None, 3), 248)
     """
-    settings, classes, source = Model.checked(options), _classes(n_classes), dict(source or {})
+    settings, source = Model.checked(options), dict(source or {})
+    is_own_head = isinstance(settings.head, tf.keras.layers.Layer)
+    head = settings.head if is_own_head else HEADS.get(settings.head, settings.head)
+    classes = _classes(n_classes, 2 if getattr(head, "classifies", True) else 1)
     kind = inputs or ("vectors" if encoding is None else "features")
     check_choice("inputs", kind, KINDS)
     named = {
@@ -82,7 +91,6 @@ def qcnn_classifier(
         "n_features": n_features,
     }
     given = {*options, *(name for name, value in named.items() if value is not None)}
-    is_own_head = isinstance(settings.head, tf.keras.layers.Layer)
     for applies, idle, reason in (
         (circuit is not None, {"n_attention", *Layout.model_fields}, "a circuit of your own"),
         (
@@ -93,6 +101,11 @@ def qcnn_classifier(
         (circuit is None, {"target_qubits"}, "the built-in circuit"),
         (attention_qubits is not None, {"n_attention"}, "attention_qubits"),
         (is_own_head, {"initial_scale", "spare_outcomes"}, "a layer as the head"),
+        (
+            kind not in ("vectors", "densities") and settings.partners,
+            {"partners"},
+            f"inputs={kind!r}",
+        ),
         (kind != "features", {"encoding", "n_features"}, f"inputs={kind!r}"),
     ):
         if applies and given & idle:
@@ -106,14 +119,21 @@ def qcnn_classifier(
             check_memory(
                 f"A state of {n_qubits} qubits", 8 << min(int(n_qubits), 64), "Use inputs='mps'."
             )
+        n_targets = max((len(classes) - 1).bit_length(), 1)
+        wanted = getattr(head, "n_attention", 1)
+        n_attention = (
+            min(wanted, max(n_qubits - n_targets, 1))
+            if settings.n_attention is None
+            else settings.n_attention
+        )
         layout = {
             "qubits": int(n_qubits) if qubits is None else qubits,
-            "n_targets": (len(classes) - 1).bit_length(),
-            "attention": settings.n_attention if attention_qubits is None else attention_qubits,
+            "n_targets": n_targets,
+            "attention": n_attention if attention_qubits is None else attention_qubits,
             **Layout.among(settings),
         }
-        circuit = qcnn(**layout)
-        if all(isinstance(value, (int, str)) for value in layout.values()):
+        circuit, qubits = qcnn(**layout), settings.qubits(layout["qubits"])
+        if all(isinstance(value, (int, str, NoneType)) for value in layout.values()):
             source["layout"] = layout
     parts: Any = (
         circuit
@@ -148,7 +168,12 @@ def qcnn_classifier(
             )
         stages.insert(0, encoding)
     model = Classifier.of(
-        stages, kind=kind, classes=classes, n_features=n_features and int(n_features), source=source
+        stages,
+        kind=kind,
+        classes=classes,
+        n_features=n_features and int(n_features),
+        source=source,
+        partners=kind == "densities" if settings.partners is None else settings.partners,
     )
     if model.output_shape != (None, width):
         raise ValueError(
@@ -172,13 +197,14 @@ def _head(settings: Model, quantum: ChannelPQC, n_channels: int, width: int) -> 
     )
 
 
-def _classes(n_classes: Any) -> Sequence[str]:
+def _classes(n_classes: Any, fewest: int) -> Sequence[str]:
+    n_classes = fewest if n_classes is None else n_classes
     if isinstance(n_classes, str) or not hasattr(n_classes, "__len__"):
-        check_count("n_classes", n_classes, minimum=2)
+        check_count("n_classes", n_classes, minimum=fewest)
         return numbers(int(n_classes))
     names = [str(name) for name in n_classes]
-    if len(set(names)) != len(names) or len(names) < 2:
-        raise ValueError(f"Expected two or more different class names, but got {names}.")
+    if len(set(names)) != len(names) or len(names) < fewest:
+        raise ValueError(f"Expected {fewest} or more different class names, but got {names}.")
     return names
 
 

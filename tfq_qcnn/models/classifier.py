@@ -14,8 +14,8 @@ from tfq_qcnn.datasets.labels import UNKNOWN, Labels, are_named, most_probable, 
 from tfq_qcnn.layers.base import IS_KERAS_3, plain_python, register
 from tfq_qcnn.layers.pqc import assertions_as_errors
 from tfq_qcnn.models import configs, serving
-from tfq_qcnn.models.feeding import batches, for_loss, is_in_memory, one_epoch
-from tfq_qcnn.states import KINDS
+from tfq_qcnn.models.feeding import as_numbers, batches, for_loss, is_in_memory, one_epoch
+from tfq_qcnn.states import KINDS, partners
 from tfq_qcnn.states.vectors import normalised
 
 _KERAS_BATCH = 32
@@ -74,6 +74,11 @@ class Classifier(tf.keras.Model):
         return tuple(self.about["classes"])
 
     @property
+    def classifies(self) -> bool:
+        """Whether its outputs are classes. If not, `classes` names the numbers that it gives."""
+        return getattr(self.head, "classifies", True)
+
+    @property
     def source(self) -> dict[str, Any]:
         """How the circuit and the training data were made, so that more like them can be."""
         return self.about["source"]
@@ -107,6 +112,10 @@ class Classifier(tf.keras.Model):
 
     def predict_classes(self, x: Any) -> Array:
         """The name of the most probable class for each input."""
+        if not self.classifies:
+            raise ValueError(
+                "Expected a model of classes, but this one gives numbers. Use predict."
+            )
         found = most_probable(self.predict(x, verbose=0), self.classes)
         refuse_rows(found == UNKNOWN, "Input {} has no class, since its probabilities are NaN.")
         return found.names
@@ -157,6 +166,12 @@ class Classifier(tf.keras.Model):
                 if not 0 < cut < len(data[0]):
                     raise ValueError(f"validation_split={validation_split} leaves one part empty.")
                 data, validation = (tuple(a[part] for a in data) for part in np.s_[:cut, cut:])
+            if self.about.get("partners") and data[0].ndim > 1:
+                rows, broken = partners(*data[:2])
+                data = tuple(map(np.concatenate, zip(data, (broken, *(a[rows] for a in data[1:])))))
+            if not self.classifies and not self.about.get("adapted"):
+                self.head.adapt(data[1])
+                self.note(adapted=True)
             passes = epochs - options.get("initial_epoch", 0)
             checked = len(validation[0]) if isinstance(validation, tuple) else 0
             self.quantum.announce(trained=passes * len(data[0]), predicted=passes * checked)
@@ -301,7 +316,7 @@ class Classifier(tf.keras.Model):
         if y is None:
             raise ValueError("Expected labels beside the inputs, but got none.")
         x = self.rounded(x)
-        y, known = for_loss(
+        y, known = (for_loss if self.classifies else as_numbers)(
             getattr(self, "loss", None), y, len(x), self.classes, self.output_shape[1]
         )
         data = (x, y) if sample_weight is None else (x, y, np.asarray(sample_weight, dtype))

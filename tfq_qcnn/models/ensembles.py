@@ -17,6 +17,7 @@ from tfq_qcnn.checks import Array
 from tfq_qcnn.engines import shots
 from tfq_qcnn.models.classifier import Classifier
 from tfq_qcnn.options import Count, Options, Share
+from tfq_qcnn.states import partners
 
 History = dict[str, list[float]]
 
@@ -100,6 +101,15 @@ class Ensemble:
         on_epoch: Callable[[], Any] = lambda: None,
     ) -> list[History]:
         """Trains each model on its `(training, validation)` rows. Patience keeps the best epoch."""
+        # Each epoch shows an ordered state as itself or as one of its partners, at random.
+        self._forms = np.repeat(np.arange(len(inputs))[:, None], 3, axis=1)
+        if self._first.about.get("partners"):
+            ordered, broken = partners(inputs, labels)
+            self._forms[ordered[::2], 1:] = len(inputs) + np.arange(len(ordered)).reshape(-1, 2)
+            inputs, labels = (
+                np.concatenate([inputs, broken]),
+                np.concatenate([labels, labels[ordered]]),
+            )
         width = len(self.models) if self._stacks else 1
         steps = _Steps(self._losses, width, self._flat(self._first), inputs, labels)
         histories: list[History] = []
@@ -158,11 +168,9 @@ class Ensemble:
         for epoch in range(settings.epochs):
             # Every batch has one size, so that one graph serves. Rows of -1 fill the last.
             order = np.full((len(models), n_steps * size), -1)
-            order[:, :count] = (
-                training
-                if n_steps == 1
-                else [*map(np.random.Generator.permutation, randoms, training)]
-            )
+            for own, random, rows_of in zip(order, randoms, training):
+                shuffled = rows_of if n_steps == 1 else random.permutation(rows_of)
+                own[:count] = self._forms[shuffled, random.integers(3, size=count)]
             losses[0, :, epoch] = sum(map(steps.step, np.split(order, n_steps, 1))) / count
             on_epoch()
             if watched:

@@ -64,11 +64,12 @@ class DMRGSolver:
         max_bond: int,
         max_discarded: float,
         places: Any,
+        ones: int | None,
     ) -> None:
         self._terms, self._n_qubits, self._places = terms, n_qubits, places
         self._max_bond, self._max_discarded = max_bond, max_discarded
         strings = {string for term in terms for string in term}
-        self._symmetries = symmetries(strings, n_qubits)
+        self._symmetries = symmetries(strings, n_qubits, ones)
         self._flips = [
             flip
             for flip in commutant(strings, n_qubits)
@@ -77,17 +78,23 @@ class DMRGSolver:
         # Working above the bond dimension that is kept shows how much weight that one discards.
         self._needless = min(UNNEEDED, max_discarded) / n_qubits
         self._accuracy = Accuracy(max_bond * 3 // 2 + 1, self._needless / 4, 1e-6)
+        self._excess: PauliSum = {}
+        if ones is not None:
+            # The square of the number of ones beyond those asked for, which is d - sum(Z) / 2.
+            bits, d = [1 << bit for bit in range(n_qubits)], n_qubits / 2 - ones
+            self._excess = {IDENTITY: d**2 + n_qubits / 4} | {Pauli(0, bit): -d for bit in bits}
+            self._excess |= {Pauli(0, a | b): 0.5 for a, b in itertools.combinations(bits, 2)}
         self._converged = CONVERGED * n_qubits
 
     def __call__(self, point: Array) -> Found:
         if not weighted(self._terms, point).keys() - {IDENTITY}:
             raise Unsolved("The Hamiltonian is a constant, so every state is a ground state.")
         scale = max(map(abs, weighted(self._terms, point).values()))
-        strings = weighted(self._terms, point / scale)
+        strings = self._held(point / scale)
         found = self._in_sector(strings, self._relaxed(strings))
         # As in the exact solver, a point with extra symmetries follows its neighbour.
         if (point == 0).any():
-            nearby = weighted(self._terms, nudged(point) / scale)
+            nearby = self._held(nudged(point) / scale)
             neighbour = self._in_sector(nearby, self._relaxed(nearby))
             followed = self._in_sector(strings, self._relaxed(strings, neighbour.state))
             if followed.energy < found.energy + self._converged:
@@ -104,10 +111,25 @@ class DMRGSolver:
                 f"Bond dimension {self._max_bond} discards the weight {discarded:.1e}, more than "
                 f"{self._max_discarded}. Raise max_bond or max_discarded."
             )
-        energy = mpo.expectation(kept, mpo.operator(strings, self._n_qubits), kept)
+        own = weighted(self._terms, point / scale)
+        energy = mpo.expectation(kept, mpo.operator(own, self._n_qubits), kept)
+        if (
+            self._excess
+            and mpo.expectation(kept, mpo.operator(self._excess, self._n_qubits), kept) > 1e-3
+        ):
+            raise Unsolved("DMRG did not keep to the filling.")
         if self._places:
             kept = KINDS["mps"].reduced(padded([kept]), self._places)[0]
         return Found(kept, energy * scale, found.energy_change * scale, discarded)
+
+    def _held(self, point: Array) -> PauliSum:
+        """The Hamiltonian, with a price on any other filling that no one particle can pay."""
+        strings = weighted(self._terms, point)
+        if not self._excess:
+            return strings
+        bits = (1 << bit for bit in range(self._n_qubits))
+        most = max(sum(abs(w) for s, w in strings.items() if (s.x | s.z) & bit) for bit in bits)
+        return weighted([strings, self._excess], [1, 2 * most])
 
     def _relaxed(self, strings: PauliSum, start: State | None = None) -> Found:
         """What sweeps converge to, from `start` or from a basis that favours no domain."""

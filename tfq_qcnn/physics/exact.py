@@ -47,7 +47,7 @@ def _lowest_in(sector: Sector, couplings: Array, start: Array, ceilings: Array) 
 class ExactSolver:
     """Ground states of `sum_j couplings[j] * terms[j]`, by the rule of `ground_states`."""
 
-    def __init__(self, terms: Sequence[PauliSum], n_qubits: int) -> None:
+    def __init__(self, terms: Sequence[PauliSum], n_qubits: int, ones: int | None = None) -> None:
         self._norms = np.array([sum(map(abs, term.values())) for term in terms], float)
         # RandomState's stream is frozen, so this vector is the same in every NumPy.
         reference = np.random.RandomState(0).standard_normal((1, 2**n_qubits))
@@ -59,14 +59,14 @@ class ExactSolver:
             }
             for term in terms
         ]
-        self._swap = _flips(swapped) < _flips(terms)
+        self._swap = ones is None and _flips(swapped) < _flips(terms)
         self._start = self._change_basis(reference / np.linalg.norm(reference))
-        generators = symmetries({string for term in terms for string in term}, n_qubits)
+        generators = symmetries({string for term in terms for string in term}, n_qubits, ones)
         self._sign_free = functools.partial(sign_free, terms, generators)
         self._uniform = self._change_basis(np.ones_like(reference) / np.sqrt(reference.size))
         if self._swap:
             terms, generators = swapped, [Pauli(g.z, g.x) for g in generators]
-        self._sectors = sectors(terms, generators, n_qubits)
+        self._sectors = sectors(terms, generators, n_qubits, ones)
         self._dtype = np.result_type(*(sector.dtype for sector in self._sectors))
 
     def __call__(self, couplings: Array) -> tuple[Array, Array]:
@@ -136,9 +136,11 @@ class ExactSolver:
         return walsh_hadamard(states) / np.sqrt(states.shape[1]) if self._swap else states
 
 
-def solve(terms: Sequence[PauliSum], n_qubits: int, couplings: Array) -> tuple[Array, Array]:
+def solve(
+    terms: Sequence[PauliSum], n_qubits: int, couplings: Array, ones: int | None
+) -> tuple[Array, Array]:
     """What a worker does: it builds the sectors itself, which beats sending them."""
-    return ExactSolver(terms, n_qubits)(couplings)
+    return ExactSolver(terms, n_qubits, ones)(couplings)
 
 
 def _flips(terms: Sequence[PauliSum]) -> int:

@@ -1,18 +1,23 @@
 """Families of Hamiltonians, and the built-in ones with their reference phase diagrams."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+import functools
+import json
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
 from typing import Any, cast
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
-from scipy.interpolate import make_interp_spline
+from numpy.typing import ArrayLike
 
-from tfq_qcnn.checks import check_choice
-from tfq_qcnn.physics.infinite import SAMPLE
+from tfq_qcnn.checks import Array, check_choice, check_count
+from tfq_qcnn.physics import couplings as formulas
+from tfq_qcnn.physics import references
+from tfq_qcnn.physics.infinite import REACH, SAMPLE
+from tfq_qcnn.physics.placing import Geometry, Pattern
 from tfq_qcnn.physics.terms import Term, read_term
 
-Array = NDArray[Any]
+# A power law ends, on an infinite chain, where it has fallen this far.
+_TAIL = 1e-6
 
 
 @dataclass(frozen=True)
@@ -20,39 +25,93 @@ class Family:
     """`H = sum(coupling * term)`, at any size.
 
     Attributes:
-        terms: Each coupling's name and its term: a pattern for `pauli_term`, or an operator.
-        periodic: Whether patterns wrap round the ends of the chain.
+        terms: A term under each coupling. A coupling is a name, or a formula of names such as
+            `"Jp * delta"`. A term is an operator, a pattern for `pauli_term`, a dictionary with a
+            `pattern` and its `bonds`, `power`, `range` or `disorder`, or a list of patterns and
+            dictionaries to add up.
+        periodic: Whether patterns wrap round the ends of the chain or the lattice.
         bonds: The sites for patterns of two or more letters, in place of the chain.
         name: The key in `FAMILIES`, for a built-in family.
         phases: The names of the phases, if they are known.
-        reference: From one array for each coupling, the index of the phase in the infinite chain.
+        reference: From one array for each parameter, the index of the phase in the infinite chain.
+        lattice: `"ladder"`, `"square"` or `[rows, columns]`, in place of the chain.
+        seed: Fixes any disorder.
+        samples: How many realisations of it a sweep solves.
+        literal: The couplings that look like formulas, such as `"h/J"`, but are names.
 
-    >>> ladder = Family({"J": "XX + YY + ZZ"}, bonds=[(0, 1), (2, 3), (0, 2), (1, 3)])
-    >>> len(ladder.operators(n_qubits=4)[0].terms)
-    12
+    >>> chain = Family({"1": {"pattern": "XX", "bonds": "even"}, "Jp * delta": "ZZ"})
+    >>> chain.parameters, chain.couplings([[2, 3]])
+    (('Jp', 'delta'), array([[1., 6.]]))
     """
 
-    terms: Mapping[str, Term]
+    terms: Mapping[str, Any]
     periodic: bool = False
     bonds: Sequence[Sequence[int]] | None = None
     name: str | None = None
     phases: tuple[str, ...] = ()
     reference: Callable[..., Array] | None = None
+    lattice: str | Sequence[int] | None = None
+    seed: int = 0
+    samples: int = 1
+    literal: tuple[str, ...] = ()
 
-    def operators(self, n_qubits: Any) -> list[Term]:
-        """The terms on `n_qubits` sites, or on an `"infinite"` chain, for `ground_states`."""
-        if n_qubits == "infinite":
-            return replace(self, periodic=False).operators(SAMPLE)
-        return [
-            read_term(term, n_qubits, periodic=self.periodic, bonds=self.bonds)
-            if isinstance(term, str)
-            else term
-            for term in self.terms.values()
+    def _is_formula(self, key: str) -> bool:
+        return key not in self.literal and formulas.is_formula(key)
+
+    @functools.cached_property
+    def parameters(self) -> tuple[str, ...]:
+        """The names in the couplings, which are the axes of a sweep."""
+        names = (formulas.parameters(key) if self._is_formula(key) else [key] for key in self.terms)
+        return tuple(dict.fromkeys(name for some in names for name in some))
+
+    def named(self, names: Collection[str]) -> "Family":
+        """The family in which any coupling that is among `names` is a parameter as it stands."""
+        return replace(
+            self, literal=(*self.literal, *filter(self._is_formula, set(names) & set(self.terms)))
+        )
+
+    def couplings(self, points: ArrayLike) -> Array:
+        """Each term's coupling `(points, terms)`, at `points` of shape `(points, parameters)`."""
+        values = dict(zip(self.parameters, np.asarray(points).T))
+        columns = [
+            formulas.evaluate(key, values) if self._is_formula(key) else values[key]
+            for key in self.terms
         ]
+        return np.stack(np.broadcast_arrays(*columns, np.asarray(points)[:, :1].sum(1))[:-1], 1)
 
-    def phase(self, couplings: ArrayLike) -> Array:
-        """The reference phase at `couplings` of shape `(..., terms)`, or -1 where none is known."""
-        columns = np.moveaxis(np.asarray(couplings, float), -1, 0)
+    def operators(self, n_qubits: Any, sample: int = 0) -> list[Term]:
+        """The terms on `n_qubits` sites, or on an `"infinite"` chain, for `ground_states`."""
+        check_count("seed", self.seed, minimum=0)
+        is_infinite = n_qubits == "infinite"
+        if is_infinite and (self.bonds is not None or self.lattice not in (None, "ladder")):
+            raise ValueError("Expected a chain or a ladder, without a list of bonds, if infinite.")
+        if isinstance(self.lattice, str):
+            check_choice("lattice", self.lattice, ["ladder", "square"])
+        geometry = Geometry(
+            SAMPLE if is_infinite else n_qubits,
+            self.periodic or is_infinite,
+            self.bonds,
+            self.lattice,
+        )
+        random = np.random.RandomState([self.seed, sample])
+        operators = []
+        for term in self.terms.values():
+            patterns = [_ended(one, geometry) if is_infinite else one for one in _patterns(term)]
+            operators.append(read_term(patterns, geometry, random) if patterns else term)
+        return operators
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether it has all its terms, and lost no operator in being stored."""
+        return all(term is not None for term in self.terms.values())
+
+    @property
+    def is_disordered(self) -> bool:
+        return any(one.disorder for term in self.terms.values() for one in _patterns(term))
+
+    def phase(self, points: ArrayLike) -> Array:
+        """The reference phase at `points` `(..., parameters)`, or -1 where none is known."""
+        columns = np.moveaxis(np.asarray(points, float), -1, 0)
         if self.reference is None or self._has_foreign_reference:
             return np.full(columns.shape[1:], -1)
         with np.errstate(all="ignore"):
@@ -61,82 +120,48 @@ class Family:
     @property
     def _has_foreign_reference(self) -> bool:
         """A built-in reference says nothing about other terms or other bonds."""
+        is_chain = self.bonds is None and self.lattice is None
         return any(
             self.reference is known.reference
-            and ([*self.terms.values()] != [*known.terms.values()] or self.bonds is not None)
+            and not (is_chain and [*self.terms.items()] == [*known.terms.items()])
             for known in FAMILIES.values()
         )
 
     def stored(self) -> dict[str, Any]:
         """Plain data for `restored`. Operators are left out, and so is a reference of your own."""
-        terms = {name: term if isinstance(term, str) else None for name, term in self.terms.items()}
-        bonds = None if self.bonds is None else [list(map(int, bond)) for bond in self.bonds]
-        return {"name": self.name, "terms": terms, "periodic": self.periodic, "bonds": bonds}
+        data = {field.name: getattr(self, field.name) for field in fields(self)}
+        del data["phases"], data["reference"]
+        data["terms"] = {key: term if _patterns(term) else None for key, term in self.terms.items()}
+        return json.loads(json.dumps(data, default=lambda value: np.asarray(value).tolist()))
 
     @staticmethod
     def restored(stored: Mapping[str, Any]) -> "Family":
         """The inverse of `stored`."""
-        base = FAMILIES.get(stored["name"], Family({}, name=stored["name"]))
-        # Format 1 ignored `periodic` beside `bonds`.
-        periodic = stored["periodic"] and stored["bonds"] is None
-        return replace(base, terms=stored["terms"], periodic=periodic, bonds=stored["bonds"])
+        # Format 1 had no formulas, and ignored `periodic` beside `bonds`.
+        literal = stored.get("literal", filter(formulas.is_formula, stored["terms"]))
+        changes = {
+            "literal": tuple(literal),
+            "periodic": stored["periodic"] and stored["bonds"] is None,
+        }
+        return replace(FAMILIES.get(stored["name"], Family({})), **{**stored, **changes})
 
 
-# Infinite-DMRG boundaries of Cong, Choi and Lukin (arXiv:1810.03787, Fig. 4), as tabulated in the
-# repository Jaybsoni/Quantum-Convolutional-Neural-Networks. The first row is exact, by duality.
-_CLUSTER_XX = np.array(
-    [  # g_x, lower g_xx, upper g_xx
-        [0.0, -1.0, 1.0],
-        [0.1, -1.004, 0.8439],
-        [0.2556, -1.0009, 0.6636],
-        [0.4111, -1.024, 0.5033],
-        [0.5667, -1.049, 0.3631],
-        [0.7222, -1.079, 0.2229],
-        [0.8778, -1.109, 0.09766],
-        [1.0333, -1.154, -0.02755],
-        [1.1889, -1.225, -0.1377],
-        [1.3444, -1.285, -0.2479],
-        [1.5, -1.35, -0.3531],
-    ]
-)
+def _patterns(term: Any) -> list[Pattern]:
+    """Those that make up a term, of which an operator has none."""
+    parts = term if isinstance(term, (list, tuple)) else [term] * isinstance(term, (str, Mapping))
+    return [Pattern.checked({"pattern": one} if isinstance(one, str) else one) for one in parts]
 
 
-def _cluster_xx(g_zxz: Array, g_x: Array, g_xx: Array) -> Array:
-    field, ising = abs(g_x / g_zxz), g_xx / abs(g_zxz)
-    bounds = make_interp_spline(_CLUSTER_XX[:, 0], _CLUSTER_XX[:, 1:], k=1)(field)
-    inside = (bounds[..., 0] < ising) & (ising < bounds[..., 1])
-    return np.where(field <= 1.6 + 1e-9, ~inside, -1)
-
-
-def _cluster_zz(g_zxz: Array, g_x: Array, g_zz: Array) -> Array:
-    phase = np.where(abs(g_zz) > g_zxz + g_x, 1, np.where(g_x > g_zxz, 0, 2))
-    return np.where((g_zxz >= 0) & (g_x >= 0), phase, -1)
-
-
-def _ising(j: Array, h: Array) -> Array:
-    return abs(h) > abs(j)
-
-
-def _xxz(j: Array, delta: Array, h: Array) -> Array:
-    anisotropy, field = delta / abs(j), abs(h / j)
-    # The Bethe-ansatz gap of the Néel phase, in the form whose sum converges fastest near 1.
-    rapidity = np.arccosh(np.maximum(anisotropy, 1))
-    series = sum(1 / np.cosh((2 * n + 1) * np.pi**2 / (2 * rapidity)) for n in range(40))
-    gap = 4 * np.pi * np.sinh(rapidity) / rapidity * series
-    is_neel = (anisotropy > 1) & (field <= gap)
-    phase = np.where(field > 2 * (1 + anisotropy), 0, np.where(is_neel, 2, 1))
-    return np.where(j != 0, phase, -1)
-
-
-def _annni(j: Array, kappa: Array, h: Array) -> Array:
-    k, field = kappa / j, abs(h / j)
-    # The usual form of the Ising line is 0/0 at k = 0.
-    ising = 2 * (1 - 2 * k) / (1 + np.sqrt((1 - 3 * k + 4 * k**2) / (1 - k)))
-    antiphase = 1.05 * np.sqrt((k - 0.5) * (k - 0.1))
-    phase = np.where(
-        (k < 0.5) & (field < ising), 0, np.where((k > 0.5) & (field < antiphase), 2, 1)
-    )
-    return np.where((j > 0) & (k >= 0), phase, -1)
+def _ended(term: Pattern, geometry: Geometry) -> Pattern:
+    """The pattern with a range that an infinite chain can hold."""
+    if term.power is None:
+        return term
+    reach, most = term.range or _TAIL ** (-1 / max(term.power, 1)), REACH // geometry.shape[1]
+    if reach > most:
+        raise ValueError(
+            f"Expected a range of at most {most} for the power {term.power}, if infinite."
+        )
+    return term.model_copy(update={"range": reach + 1e-9})
 
 
 FAMILIES: dict[str, Family] = {
@@ -146,21 +171,26 @@ FAMILIES: dict[str, Family] = {
             "cluster_xx",
             {"g_zxz": "-ZXZ", "g_x": "-X", "g_xx": "-XX"},
             ("SPT", "not SPT"),
-            _cluster_xx,
+            references.cluster_xx,
         ),
         (
             "cluster_zz",
             {"g_zxz": "ZXZ", "g_x": "-X", "g_zz": "-ZZ"},
             ("trivial", "symmetry-broken", "SPT"),
-            _cluster_zz,
+            references.cluster_zz,
         ),
-        ("ising", {"J": "-ZZ", "h": "-X"}, ("ordered", "paramagnetic"), _ising),
-        ("xxz", {"J": "XX + YY", "delta": "ZZ", "h": "-Z"}, ("ferromagnetic", "XY", "Neel"), _xxz),
+        ("ising", {"J": "-ZZ", "h": "-X"}, ("ordered", "paramagnetic"), references.ising),
+        (
+            "xxz",
+            {"J": "XX + YY", "delta": "ZZ", "h": "-Z"},
+            ("ferromagnetic", "XY", "Neel"),
+            references.xxz,
+        ),
         (
             "annni",
             {"J": "-ZZ", "kappa": "ZIZ", "h": "-X"},
             ("ferromagnetic", "paramagnetic", "antiphase"),
-            _annni,
+            references.annni,
         ),
     ]
 }

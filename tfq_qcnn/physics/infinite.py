@@ -19,7 +19,9 @@ from tfq_qcnn.states.mps import Chain, carried, reduced
 
 CELL = 12
 SAMPLE = 4 * CELL
-"""The length of the open chain on which terms are written out, to find their repeating part."""
+"""The length of the ring on which terms are written out, to find their repeating part."""
+REACH = 20
+"""The most sites between the two ends of a string."""
 CONVERGED = 5e-8
 """The change in a site's energy, over a typical weight, that ends the growth of a gapped chain."""
 SETTLED = 1e-6
@@ -27,7 +29,7 @@ SETTLED = 1e-6
 
 _CUTOFF = 4e-9
 _START_BOND, _USUAL_BOND = 8, 32
-_STRETCH, _FEWEST_SLOW_STEPS, _MOST_STEPS = 6, 24, 72
+_STRETCH, _FEWEST_SLOW_STEPS, _MOST_STEPS = 6, 24, 96
 _HALF = CELL // 2
 
 
@@ -37,7 +39,7 @@ class InfiniteSolver:
     def __init__(
         self, terms: Sequence[PauliSum], max_bond: int, max_discarded: float, window: int | None
     ) -> None:
-        stride = translation(terms, SAMPLE)
+        stride = translation(terms, SAMPLE, ring=True)
         if stride is None:
             raise ValueError(
                 "Expected terms that repeat every one to four sites, for an infinite chain. Write "
@@ -46,15 +48,29 @@ class InfiniteSolver:
         self.stride, self._max_bond, self._max_discarded = stride, max_bond, max_discarded
         self._window = window
         self._constants = np.array([term.get(IDENTITY, 0) / SAMPLE for term in terms])
+        # Those that begin within the first stride, and do not come round from the other end.
         self.terms = [
-            {s: w for s, w in one.items() if (s.x | s.z) >> SAMPLE - stride} for one in terms
+            {
+                s: w
+                for s, w in one.items()
+                if (s.x | s.z) >> SAMPLE - stride and not (s.x | s.z) % 2**REACH
+            }
+            for one in terms
         ]
+        if any(
+            len(own) * SAMPLE != stride * len(one.keys() - {IDENTITY})
+            for own, one in zip(self.terms, terms)
+        ):
+            raise ValueError(
+                f"Expected terms that reach at most {REACH} sites, for an infinite chain."
+            )
 
     def __call__(self, point: Array) -> Found:
         strings = weighted(self.terms, point)
         if not strings:
             raise Unsolved("The Hamiltonian is a constant, so every state is a ground state.")
-        scale = float(np.median([*map(abs, strings.values())]))
+        sizes = abs(point) * [max(map(abs, term.values()), default=0) for term in self.terms]
+        scale = float(np.median(sizes[sizes > 0]))
         # The ends feel the couplings that are zero, and so choose among the states that those part.
         nearby = weighted(self.terms, np.where(point, point, NUDGE * abs(point[point != 0]).min()))
         every = dict.fromkeys([*strings, *nearby], 0.0)
@@ -77,7 +93,8 @@ class InfiniteSolver:
 
             earlier, energy = np.diff(totals[-3:]) / CELL
             done = abs(energy - earlier) < (CONVERGED + dropped) * scale and misfit < 1e-5
-            if step >= _FEWEST_SLOW_STEPS and not done:
+            # Until the bond dimension limits it, a longer chain still resolves a transition better.
+            if not done and step >= (_FEWEST_SLOW_STEPS if dropped > _CUTOFF else _MOST_STEPS):
                 earlier, energy = np.diff(totals[-1 - 2 * _STRETCH :: _STRETCH]) / (_STRETCH * CELL)
                 allowed = SETTLED * (step / _FEWEST_SLOW_STEPS) ** 4 + 3 * dropped
                 done = abs(energy - earlier) < allowed * scale

@@ -70,8 +70,14 @@ def commutant(strings: Iterable[Pauli], n_qubits: int) -> list[Pauli]:
     return basis
 
 
-def symmetries(strings: Iterable[Pauli], n_qubits: int) -> list[Pauli]:
-    """Those of the commutant that also commute with each other, and so have common sectors."""
+def symmetries(strings: Iterable[Pauli], n_qubits: int, ones: int | None = None) -> list[Pauli]:
+    """Those of the commutant that also commute with each other, and so have common sectors.
+
+    With a fixed number of `ones`, a symmetry may flip no qubit, or at half filling all of them.
+    """
+    if ones is not None:
+        strings = {*strings, *(Pauli(0, 3 << bit) for bit in range(n_qubits - 1))}
+        strings |= {Pauli(0, int(2 * ones != n_qubits))}
     basis = commutant(strings, n_qubits)
     found: list[Pauli] = []
     while basis and len(found) < MAX_SYMMETRIES:
@@ -86,6 +92,16 @@ def _commuting(basis: list[Pauli], string: Pauli) -> list[Pauli]:
     if clash is None:
         return basis
     return [one if one.commutes(string) else one.times(clash) for one in basis if one != clash]
+
+
+def conserves_number(term: PauliSum) -> bool:
+    """Whether the term commutes with the sum of Z, which turns each X into Y, and Y into -X."""
+    changes: PauliSum = {}
+    for string, weight in term.items():
+        for bit in (1 << place for place in range(string.x.bit_length()) if string.x >> place & 1):
+            turned = Pauli(string.x, string.z ^ bit)
+            changes[turned] = changes.get(turned, 0) + (-weight if string.z & bit else weight)
+    return all(abs(change) <= 1e-12 * max(map(abs, term.values())) for change in changes.values())
 
 
 def translation(terms: Sequence[PauliSum], n_qubits: int, ring: bool = False) -> int | None:

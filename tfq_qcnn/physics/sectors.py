@@ -44,9 +44,9 @@ class Sector:
     """
 
     def __init__(
-        self, terms: Sequence[PauliSum], eigenvalues: Mapping[Pauli, int], n_qubits: int
+        self, terms: Sequence[PauliSum], rows: Array, isometry: scipy.sparse.csr_array
     ) -> None:
-        rows, self.isometry = _basis(eigenvalues, n_qubits)
+        self.isometry = isometry
         self.dimension = len(rows)
         slots, amplitudes = self.isometry.indices, self.isometry.data / self.isometry.data[rows[0]]
 
@@ -76,16 +76,20 @@ class Sector:
         return Hamiltonians(data, (self._columns + offsets).ravel())
 
 
-def _basis(eigenvalues: Mapping[Pauli, int], n_qubits: int) -> tuple[Array, scipy.sparse.csr_array]:
+def _basis(
+    eigenvalues: Mapping[Pauli, int], n_qubits: int, ones: int | None
+) -> tuple[Array, scipy.sparse.csr_array] | None:
     """One basis state from each orbit of the symmetries, and the vectors that they span."""
     states = np.arange(2**n_qubits)
-    allowed = np.ones(len(states), bool)
+    allowed = np.ones(len(states), bool) if ones is None else np.bitwise_count(states) == ones
     for generator, value in eigenvalues.items():
         if generator.x:
             allowed &= states & _top_bit(generator.x) == 0
         else:
             allowed &= generator.phases(states) == value
     members = representatives = states[allowed]
+    if not len(members):
+        return None
     weights: Array = np.ones(len(members))
     for generator, value in eigenvalues.items():
         if generator.x:
@@ -103,8 +107,10 @@ def _top_bit(mask: int) -> int:
     return 1 << mask.bit_length() - 1
 
 
-def sectors(terms: Sequence[PauliSum], generators: Sequence[Pauli], n_qubits: int) -> list[Sector]:
-    """Every sector, beginning with the one in which all symmetries are +1."""
+def sectors(
+    terms: Sequence[PauliSum], generators: Sequence[Pauli], n_qubits: int, ones: int | None = None
+) -> list[Sector]:
+    """Every sector that has states with so many `ones`, from that of all +1 on."""
     # In echelon form, each generator that flips qubits has one that no other flips.
     echelon = list(generators)
     for index in range(len(echelon)):
@@ -113,4 +119,5 @@ def sectors(terms: Sequence[PauliSum], generators: Sequence[Pauli], n_qubits: in
             top = _top_bit(pivot.x)
             echelon = [g.times(pivot) if g != pivot and g.x & top else g for g in echelon]
     choices = itertools.product((1, -1), repeat=len(echelon))
-    return [Sector(terms, dict(zip(echelon, values)), n_qubits) for values in choices]
+    bases = (_basis(dict(zip(echelon, values)), n_qubits, ones) for values in choices)
+    return [Sector(terms, *basis) for basis in bases if basis]

@@ -17,7 +17,7 @@ from tfq_qcnn import io
 from tfq_qcnn.checks import Array, check_count, check_memory, refuse_rows, shape_error
 from tfq_qcnn.options import Count, Options, Share, one_of, takes
 from tfq_qcnn.physics import dmrg, exact, infinite, thermal
-from tfq_qcnn.physics.paulis import PauliSum, translation
+from tfq_qcnn.physics.paulis import PauliSum, conserves_number, translation
 from tfq_qcnn.physics.terms import Term, pauli_sums
 from tfq_qcnn.states import densities, kind_of
 from tfq_qcnn.states.mps import padded
@@ -49,6 +49,36 @@ class Solver(Options):
     """`"X"`, `"Y"` or `"Z"` keeps only what measuring a window in that basis shows."""
     temperature: PositiveFloat | None = None
     """Gives thermal states, as density matrices, of up to 10 spins or, as windows, up to 12."""
+
+    filling: Annotated[float, Field(ge=0, le=1)] | None = None
+    """Fixes the share of sites in the state 1, which all terms must conserve."""
+    magnetisation: Annotated[float, Field(ge=-1, le=1)] | None = None
+    """The same, as the mean of Z."""
+
+    def ones(self, terms: Sequence[PauliSum], n_qubits: Any) -> int | None:
+        """How many sites are in the state 1, if that is fixed."""
+        if self.filling is None and self.magnetisation is None:
+            return None
+        if (
+            n_qubits == INFINITE
+            or self.temperature
+            or None not in (self.filling, self.magnetisation)
+        ):
+            raise ValueError(
+                "Expected either a filling or a magnetisation, for ground states of a finite "
+                "chain. "
+                "Elsewhere, a field sets them."
+            )
+        count = n_qubits * ((1 - self.magnetisation) / 2 if self.filling is None else self.filling)  # type: ignore[operator]
+        if abs(count - round(count)) > 0.01:
+            raise ValueError(
+                f"Expected a whole number of the {n_qubits} sites filled, not {count:g}."
+            )
+        refuse_rows(
+            ~np.array([conserves_number(term) for term in terms]),
+            "Expected terms that conserve the filling, but term {} changes it.",
+        )
+        return round(count)
 
     def kind(self, n_qubits: int | str) -> str:
         """The kind of state that comes out."""
@@ -133,22 +163,23 @@ def ground_states(
     solver = Solver.checked(options)
     solver.check_size(n_qubits, 1)
     length = infinite.SAMPLE if n_qubits == INFINITE else int(n_qubits)
-    sums = pauli_sums(terms, length)
-    points = _checked_couplings(couplings, len(sums))
+    sums = pauli_sums(terms, length, n_qubits == INFINITE)
+    points = checked_couplings(couplings, len(sums))
     solver.check_size(n_qubits, len(points), sum(map(len, sums)))
     is_chain = solver.method == "dmrg" or n_qubits == INFINITE
     places = solver.window and window_places(sums, length).of(length, solver.window)
+    ones = solver.ones(sums, n_qubits)
     solve: Callable[[Array], Any]
     if is_chain:
         limits = solver.max_bond, solver.max_discarded
         each = (
             infinite.InfiniteSolver(sums, *limits, solver.window)
             if n_qubits == INFINITE
-            else dmrg.DMRGSolver(sums, length, *limits, places)
+            else dmrg.DMRGSolver(sums, length, *limits, places, ones)
         )
         solve, size = functools.partial(dmrg.solve, each), -(-len(points) // _PARTS)
     else:
-        solve = functools.partial(_exactly, sums, length, solver.temperature, places)
+        solve = functools.partial(_exactly, sums, length, solver.temperature, places, ones)
         size = _AMPLITUDES_A_PART >> length * (2 if solver.temperature else 1)
         size = max(size, 1 if solver.temperature else 4)
         size = size if executor or checkpoints or solver.kind(length) != "vectors" else len(points)
@@ -183,12 +214,17 @@ def window_places(terms: Sequence[PauliSum], n_qubits: int) -> Places:
 
 
 def _exactly(
-    terms: list[PauliSum], n_qubits: int, temperature: float | None, places: Any, points: Array
+    terms: list[PauliSum],
+    n_qubits: int,
+    temperature: float | None,
+    places: Any,
+    ones: int | None,
+    points: Array,
 ) -> tuple[Array, Array]:
     if temperature:
         states, energies = thermal.solve(terms, n_qubits, temperature, points)
     else:
-        states, energies = exact.solve(terms, n_qubits, points)
+        states, energies = exact.solve(terms, n_qubits, points, ones)
     return kind_of(states.shape).reduced(states, places) if places else states, energies
 
 
@@ -242,10 +278,10 @@ def _whole(parts: list[Part], points: Array) -> GroundStates:
     return GroundStates(**whole, failures=failures)
 
 
-def _checked_couplings(couplings: ArrayLike, n_terms: int) -> Array:
+def checked_couplings(couplings: ArrayLike, n_terms: int) -> Array:
     points = np.asarray(couplings)
     if points.ndim != 2 or points.shape[1] != n_terms or not len(points):
-        expected = f"(points, {n_terms}) for {n_terms} terms"
+        expected = f"(points, {n_terms}) for {n_terms} couplings"
         raise shape_error("couplings", expected, points.shape, "Pass one point a row.")
     if points.dtype.kind not in "iufc":
         raise ValueError(f"Expected couplings that are numbers, but got {points.dtype} values.")

@@ -1,8 +1,9 @@
 """Reads the terms of a Hamiltonian, however they are written, as sums of Pauli strings."""
 
+import itertools
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import cirq
@@ -11,6 +12,7 @@ import openfermion
 
 from tfq_qcnn.checks import check_count
 from tfq_qcnn.physics.paulis import Pauli, PauliSum
+from tfq_qcnn.physics.placing import Geometry, Pattern
 
 Term = (
     openfermion.QubitOperator | openfermion.FermionOperator | cirq.PauliSum | cirq.PauliString | str
@@ -18,8 +20,9 @@ Term = (
 
 _SUMMAND = re.compile(
     r"\s*(?P<sign>[+-]?)\s*(?P<number>(?:\d+\.?\d*|\.\d+)(?:E[+-]?\d+)?)?\s*\*?"
-    r"(?:(?P<placed>(?:\s*[IXYZ]_?\d+\s*\*?)+)|(?P<pattern>(?:\s*[IXYZ]\s*\*?)+))\s*(?=[+-]|$)"
+    r"(?:(?P<placed>(?:\s*[IXYZN]_?\d+\s*\*?)+)|(?P<pattern>(?:\s*[IXYZN]\s*\*?)+))\s*(?=[+-]|$)"
 )
+_MEANINGS = {letter: [(letter, 1.0)] for letter in "IXYZ"} | {"N": [("I", 0.5), ("Z", -0.5)]}
 _FERMIONS = re.compile(
     r"(?P<signs>[-+\s]*)(?P<number>\([\d.ej+-]+\)|(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?j?)?"
     r"(?P<factors>(?:\s*\*?\s*\[(?:\s*\d+\b\^?)*\s*\])+)\s*(?=[+-]|$)"
@@ -37,7 +40,7 @@ def pauli_term(
 
     Args:
         text: Such as `"ZXZ"`, `"-XX - 0.5 YY"` or `"ZIZ"`. Letters with site numbers, as in
-            `"Z0 Z8"`, stand once, where they say.
+            `"Z0 Z8"`, stand once, where they say. `N` is the number operator, (1 - Z) / 2.
         n_qubits: The number of sites.
         periodic: Whether patterns wrap round the ends of the chain.
         bonds: The sites for patterns of two or more letters, in place of the chain.
@@ -46,42 +49,74 @@ def pauli_term(
     -1.0 [Z0 X1 Z2] +
     -1.0 [Z1 X2 Z3]
     """
-    check_count("n_qubits", n_qubits)
-    if periodic and bonds is not None:
-        raise ValueError("Expected either periodic or bonds. List the bond that closes the ring.")
+    return read_term([Pattern(pattern=text)], Geometry(n_qubits, periodic, bonds))
+
+
+def read_term(patterns: Sequence[Pattern], geometry: Geometry, random: Any = None) -> Any:
+    """The sum of the patterns, or the fermions of one like `"[0^ 1] + 0.5 [1^ 0]"`."""
+    check_count("n_qubits", geometry.n_qubits)
+    if any("[" in one.pattern for one in patterns):
+        if [dict(one) for one in patterns] != [dict(Pattern(pattern=patterns[0].pattern))]:
+            raise ValueError("Expected fermions as one text, without bonds, a power or disorder.")
+        return _fermions(patterns[0].pattern)
     term = openfermion.QubitOperator()
-    rest = text.upper().replace("\N{MINUS SIGN}", "-")
-    while True:
+    for one in patterns:
+        drawn: dict[Any, float] = {}
+        for letters, sites, weight in _placed(one, geometry):
+            if one.disorder:
+                # All summands on the same sites, such as XX and YY, share one number.
+                draw = random.normal() if one.disorder == "normal" else random.uniform(-1, 1)
+                weight *= drawn.setdefault(sites, draw)
+            for choice in itertools.product(*(_MEANINGS[letter] for letter in letters)):
+                key = tuple(
+                    sorted((int(s), pauli) for s, (pauli, _) in zip(sites, choice) if pauli != "I")
+                )
+                # OpenFermion's own addition would drop weights below 1e-8.
+                term.terms[key] = term.terms.get(key, 0.0) + weight * math.prod(
+                    w for _, w in choice
+                )
+    return term
+
+
+def _placed(
+    term: Pattern, geometry: Geometry
+) -> Iterator[tuple[list[str], tuple[int, ...], float]]:
+    """Each summand's letters at each of its places, with its weight there."""
+    rest = term.pattern.upper().replace("\N{MINUS SIGN}", "-") or "?"
+    while rest:
         summand = _SUMMAND.match(rest)
         if not summand:
             raise ValueError(
                 "Expected Pauli patterns such as 'ZXZ', '-XX - 0.5 YY' or 'Z0 Z3', but cannot "
-                f"read {text!r} from {rest!r} on."
+                f"read {term.pattern!r} from {rest!r} on."
             )
-        letters = re.findall("[IXYZ]", summand["placed"] or summand["pattern"])
-        if summand["placed"]:
-            places: Sequence[Sequence[int]] = [[*map(int, re.findall(r"\d+", summand["placed"]))]]
+        letters, rest = (
+            re.findall("[IXYZN]", summand["placed"] or summand["pattern"]),
+            rest[summand.end() :],
+        )
+        if not summand["placed"]:
+            places = geometry.places(len(letters), term)
+        elif term.bonds is None and term.power is None:
+            places = {tuple(map(int, re.findall(r"\d+", summand["placed"]))): 1}
         else:
-            places = _places(len(letters), n_qubits, periodic, bonds)
-        weight = float(summand["sign"] + (summand["number"] or "1"))
-        for sites in places:
-            if not len({s for s in sites if s in range(n_qubits)}) == len(sites) == len(letters):
+            raise ValueError(
+                f"Expected no bonds or power beside the site numbers of {term.pattern!r}."
+            )
+        for sites, weight in places.items():
+            if (
+                not len({s for s in sites if s in range(geometry.n_qubits)})
+                == len(sites)
+                == len(letters)
+            ):
                 raise ValueError(
-                    f"Expected {len(letters)} different sites from 0 to {n_qubits - 1} for "
+                    f"Expected {len(letters)} different sites from 0 to {geometry.n_qubits - 1} "
+                    "for "
                     f"{''.join(letters)}, but got {list(sites)}."
                 )
-            key = tuple(sorted((int(s), pauli) for s, pauli in zip(sites, letters) if pauli != "I"))
-            # OpenFermion's own addition would drop weights below 1e-8.
-            term.terms[key] = term.terms.get(key, 0.0) + weight
-        rest = rest[summand.end() :]
-        if not rest:
-            return term
+            yield letters, sites, weight * float(summand["sign"] + (summand["number"] or "1"))
 
 
-def read_term(text: str, n_qubits: int, **lattice: Any) -> Term:
-    """`pauli_term`, or fermions if the text is like OpenFermion's `"[0^ 1] + 0.5 [1^ 0]"`."""
-    if "[" not in text:
-        return pauli_term(text, n_qubits, **lattice)
+def _fermions(text: str) -> openfermion.FermionOperator:
     # OpenFermion's own reader adds brackets that stand side by side, and skips what it cannot read.
     term, rest = openfermion.FermionOperator(), text.replace("\N{MINUS SIGN}", "-").rstrip()
     while rest:
@@ -95,21 +130,7 @@ def read_term(text: str, n_qubits: int, **lattice: Any) -> Term:
     return term
 
 
-def _places(
-    length: int, n_qubits: int, periodic: bool, bonds: Sequence[Sequence[int]] | None
-) -> Sequence[Sequence[int]]:
-    if length > n_qubits:
-        raise ValueError(
-            f"Expected at least {length} qubits for a pattern of {length} letters, "
-            f"but got {n_qubits}."
-        )
-    if bonds is not None and length > 1:
-        return bonds
-    starts = range(n_qubits if periodic else n_qubits - length + 1)
-    return [[(start + step) % n_qubits for step in range(length)] for start in starts]
-
-
-def pauli_sums(terms: Sequence[Term], n_qubits: int) -> list[PauliSum]:
+def pauli_sums(terms: Sequence[Term], n_qubits: int, periodic: bool = False) -> list[PauliSum]:
     """Hermitian terms on qubits 0 to `n_qubits - 1`. Fermions are mapped by Jordan-Wigner."""
     if isinstance(terms, Term) or not len(terms):
         raise ValueError("Expected a list of terms, one for each coupling, such as [term].")
@@ -119,7 +140,10 @@ def pauli_sums(terms: Sequence[Term], n_qubits: int) -> list[PauliSum]:
     for index, term in enumerate(terms):
         weights: dict[Pauli, complex] = {}
         for letters, weight in _strings(
-            read_term(term, n_qubits) if isinstance(term, str) else term, sites
+            read_term([Pattern(pattern=term)], Geometry(n_qubits, periodic))
+            if isinstance(term, str)
+            else term,
+            sites,
         ):
             outside = [site for site, _ in letters if not 0 <= site < n_qubits]
             if outside:

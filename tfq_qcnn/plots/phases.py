@@ -10,10 +10,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch, Polygon
 
-from tfq_qcnn import analysis
-from tfq_qcnn.analysis import TRIANGLE, Array, Chart
-from tfq_qcnn.checks import check_choice
+from tfq_qcnn.checks import Array, check_choice
 from tfq_qcnn.datasets import Examples
+from tfq_qcnn.phases import readings
+from tfq_qcnn.phases.charts import TRIANGLE, Chart
 from tfq_qcnn.plots.style import axes, colours, literal, symbol
 
 _PIXELS = 600
@@ -41,7 +41,7 @@ def phase_diagram(
     if model is None:
         values, names = np.eye(len(examples.classes))[examples.labels], examples.classes
     else:
-        values, names = analysis.predictions(model, examples)
+        values, names = readings.predictions(model, examples)
     _draw(ax, chart, examples, values, exact=model is None)
     if trained_on is not None:
         marks = trained_on.couplings @ chart.forward
@@ -83,7 +83,7 @@ def line_cut(
         raise ValueError("Expected examples along a line, but they fill a plane.")
     order = np.argsort(chart.points[:, 0])
     for (name, model), colour in zip(models.items(), colours(len(models))):
-        values, names = analysis.predictions(model, examples)
+        values, names = readings.predictions(model, examples)
         check_choice("phase", phase, names)
         style = {"color": colour, **(styles or {}).get(name, {})}
         ax.plot(
@@ -97,8 +97,8 @@ def line_cut(
 
 def channels(model: Any, examples: Examples) -> Figure:
     """For the eight likeliest channels: weight, probability and classes over the phase diagram."""
-    chart, found = Chart.of(examples), analysis.channels(model, examples.states)
-    names = analysis.predictions(model, examples)[1]
+    chart, found = Chart.of(examples), readings.channels(model, examples.states)
+    names = readings.predictions(model, examples)[1]
     shown = np.sort(np.argsort(-found.probabilities.mean(axis=0))[:_MOST_CHANNELS])
     size = (max(3.2 * len(shown), 5), 6.2)
     figure, grid = plt.subplots(2, len(shown), figsize=size, squeeze=False, layout="constrained")

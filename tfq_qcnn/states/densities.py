@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from tfq_qcnn.checks import Array, refuse_rows
+from tfq_qcnn.states import order
 from tfq_qcnn.states.kind import Kind
 from tfq_qcnn.states.vectors import bit_reversal
 
@@ -49,9 +50,22 @@ class Densities(Kind):
             total += np.einsum(tensor, [..., *range(n_qubits), *bra], kept).reshape(-1, size, size)
         return total
 
+    def partners(self, batch: Array) -> tuple[Array, Array]:
+        found = [order.partners(root) for root in roots(batch)]
+        broken = np.concatenate(found)
+        return np.repeat(range(len(batch)), [*map(len, found)]), np.real_if_close(
+            broken @ broken.conj().mT, 1e8
+        )
+
     def mirrored(self, batch: Array) -> Array:
-        order = bit_reversal(self.n_qubits(batch))
-        return batch[:, order[:, None], order]
+        places = bit_reversal(self.n_qubits(batch))
+        return batch[:, places[:, None], places]
+
+
+def roots(batch: Array) -> Array:
+    """The square root of each density matrix."""
+    values, vectors = np.linalg.eigh(batch)
+    return vectors * np.sqrt(values.clip(0))[:, None] @ vectors.conj().mT
 
 
 def nearest_states(matrices: Array) -> Array:

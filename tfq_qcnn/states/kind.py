@@ -69,9 +69,27 @@ class Kind:
         """Each state's density matrix on some neighbouring qubits, summed over those `places`."""
         raise ValueError(f"Expected states that have windows, but got {self.name}.")
 
+    def partners(self, batch: Any) -> tuple[Array, Any]:
+        """The rows of the states that have order, each twice, and their two broken partners."""
+        return np.zeros(0, int), batch[:0]
+
     def mirrored(self, batch: Any) -> Any:
         """The batch with its qubits in the opposite order."""
         raise ValueError(f"Expected qubit_order='cirq' for {self.name}, whose qubits are named.")
+
+
+def partners(batch: Array, labels: Array) -> tuple[Array, Array]:
+    """`Kind.partners`, but for those that are themselves much like a state with another label."""
+    rows, broken = kind_of(batch.shape).partners(batch)
+    first, second = (part.reshape(len(part), batch[0].size) for part in (broken, batch))
+    overlaps = abs(first.conj() @ second.T) / np.linalg.norm(second, axis=1)
+    overlaps /= np.linalg.norm(first, axis=1, keepdims=True)
+    is_other = (labels[overlaps.argmax(axis=1)] != labels[rows]).reshape(len(rows), labels[0].size)
+    is_taken = (is_other.any(axis=1) & (overlaps.max(axis=1) > 0.95)).reshape(-1, 2).any(axis=1)
+    kept = ~np.repeat(is_taken, 2)
+    return rows[kept], broken[kept].astype(
+        np.result_type(batch, np.complex64 if np.iscomplexobj(broken) else np.float32)
+    )
 
 
 def kind_of(shape: Shape) -> Kind:

@@ -4,13 +4,14 @@ A state's amplitude for the bits `s` is the top left entry of the product of the
 `array[b, i, :, s[i], :]`. Smaller bonds are padded with zeros. No canonical form is needed.
 """
 
-from collections.abc import Callable, Collection, Sequence
+import itertools
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from tfq_qcnn.checks import Array, refuse_rows, shape_error
-from tfq_qcnn.states.kind import Kind, Shape
+from tfq_qcnn.states.kind import Kind, Shape, as_batch
 
 Chain = list[Array]
 """One state as a tensor `[left, 2, right]` for each site."""
@@ -139,3 +140,36 @@ def reduced(isometries: Chain, end: Array, starts: Collection[int], size: int) -
         last = isometries[stop - 1]
         right = (last @ right).reshape(len(last), -1) @ last.reshape(len(last), -1).conj().T
     return total
+
+
+def checked(states: Any, n_qubits: int | None = None) -> Array:
+    """The padded batch, for what takes no other kind of state."""
+    kind, batch = as_batch(states)
+    if kind.name != MPS.name:
+        raise ValueError(f"Expected matrix product states, but got {kind.name}.")
+    return kind.checked(batch, n_qubits)
+
+
+def sample(state: Array, gates: Iterable[Array], shots: int, random: np.random.Generator) -> Array:
+    """Bits `(shots, sites)`, measured after `gates` on one block of sites after another.
+
+    A gate is one matrix, or one for each shot.
+    """
+    # With isometries on the right, a block's chances need only what was drawn on its left.
+    backwards, end = carried([tensor.T for tensor in state[::-1]], np.eye(1, len(state[0])))
+    sites, drawn, columns = (
+        (tensor.T for tensor in backwards[::-1]),
+        np.tile(end[:, 0], (shots, 1)),
+        [],
+    )
+    for gate in gates:
+        size = gate.shape[-1].bit_length() - 1
+        for tensor in itertools.islice(sites, size):
+            drawn = drawn.reshape(-1, len(tensor)) @ tensor.reshape(len(tensor), -1)
+        drawn = gate @ drawn.reshape(shots, 2**size, -1)
+        edges = (abs(drawn) ** 2).sum(axis=2).cumsum(axis=1)
+        outcomes = (edges < random.random((shots, 1)) * edges[:, -1:]).sum(axis=1)
+        drawn = drawn[np.arange(shots), outcomes]
+        drawn /= np.linalg.norm(drawn, axis=1, keepdims=True)
+        columns.append(outcomes[:, None] >> np.arange(size)[::-1] & 1)
+    return np.concatenate(columns, axis=1).astype(np.int8)

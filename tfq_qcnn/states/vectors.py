@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from tfq_qcnn.checks import Array, refuse_rows
+from tfq_qcnn.states import order
 from tfq_qcnn.states.kind import Kind
 
 
@@ -38,6 +39,12 @@ class Vectors(Kind):
             matrix = front.reshape(len(batch), 2 ** len(qubits), batch.shape[1] >> len(qubits))
             total += matrix @ matrix.conj().mT
         return total
+
+    def partners(self, batch: Array) -> tuple[Array, Array]:
+        found = [order.partners(state[:, None])[..., 0] for state in batch]
+        return np.repeat(range(len(batch)), [*map(len, found)]), np.real_if_close(
+            np.concatenate(found), 1e8
+        )
 
     def mirrored(self, batch: Array) -> Array:
         return batch[:, bit_reversal(self.n_qubits(batch))]

@@ -119,7 +119,7 @@ def _examples(
     if couplings is None or stored is None or None in stored["terms"].values():
         raise ValueError("Expected states, since this model was not saved with its Hamiltonian.")
     family = Family.restored(stored)
-    points = read_sheet(couplings).numbers(list(family.terms))
+    points = read_sheet(couplings).numbers(family.parameters)
     solver = {
         "method": "dmrg" if model.kind == "mps" else "exact",
         **model.source.get("solver", {}),
@@ -133,7 +133,7 @@ def prediction_table(
     """Any couplings and known labels, then the predicted class and each class's probability."""
     columns: dict[str, np.ndarray] = {}
     if examples is not None and examples.family is not None:
-        columns |= dict(zip(examples.family.terms, examples.couplings.T))
+        columns |= dict(zip(examples.family.parameters, examples.couplings.T))
     if examples is not None and examples.labels is not None:
         columns["label"] = read_labels(examples.labels, len(examples)).names
     columns["prediction"] = most_probable(probabilities, classes).names

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from tqdm.auto import tqdm
 
-from tfq_qcnn import analysis, plots
+from tfq_qcnn import phases, plots
 from tfq_qcnn.datasets import Dataset
 from tfq_qcnn.io import PathLike, check_absent
 from tfq_qcnn.io.folders import Folder
@@ -70,8 +70,8 @@ def _report(fitted: Fitted, data: Dataset, out: Path) -> None:
         "circuit": plots.circuit(model).figure,
         "learning_curve": plots.learning_curves({names[k]: v for k, v in history.items()}).figure,
     }
-    if analysis.Chart.fits(shown):
-        tables["boundaries"] = analysis.boundaries(probabilities, shown)
+    if phases.Chart.fits(shown):
+        tables["boundaries"] = phases.boundaries(probabilities, shown)
         figures["phase_diagram"] = plots.phase_diagram(
             probabilities, shown, trained_on=data.train
         ).figure

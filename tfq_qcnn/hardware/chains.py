@@ -1,0 +1,146 @@
+"""A window model on a device: copies of its circuit side by side, along a chain of any length."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import cirq
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tfq_qcnn.checks import Array, check_choice, check_count
+from tfq_qcnn.circuits.jobs import run_jobs
+from tfq_qcnn.circuits.layout import chain
+from tfq_qcnn.circuits.qasm import to_qasm
+from tfq_qcnn.circuits.readout import KEY
+from tfq_qcnn.datasets.states import QUBIT_ORDERS
+from tfq_qcnn.models import Classifier
+from tfq_qcnn.states import mps
+from tfq_qcnn.states.circuits import check_qubits
+
+
+class Chain:
+    """One shot of the chain gives an outcome for each copy, and so fills the model's table.
+
+    A state with a period shows each copy the same part of it. So shots take turns at `offsets`,
+    the sites by which all copies are shifted, and together they match the averaged window.
+
+    Args:
+        model: A classifier of windows.
+        qubits: Those of the chain in order, or their number for a row of the grid.
+        stride: The step between offsets. By default, that of the model's training windows.
+        margin: The sites at each end that no copy touches.
+    """
+
+    def __init__(
+        self,
+        model: Classifier,
+        qubits: int | Sequence[cirq.Qid],
+        *,
+        stride: int | None = None,
+        margin: int = 0,
+    ) -> None:
+        self.qubits, self._layer = chain(qubits), model.quantum
+        self._size, self._margin = len(self._layer.qubits), margin
+        stride = model.source.get("stride", 1) if stride is None else stride
+        check_count("stride", stride)
+        check_count("margin", margin, minimum=0)
+        # Each copy has to begin on a site like the first.
+        self._step = -(-self._size // stride) * stride
+        first = -margin % stride
+        self.offsets = [at for at in range(first, self._step, stride) if self._starts(at)]
+        if not self.offsets:
+            raise ValueError(
+                f"Expected room for {self._size} qubits, but got {len(self.qubits)} and the margin "
+                f"{margin}."
+            )
+
+    def _starts(self, offset: int) -> range:
+        return range(
+            self._margin + offset, len(self.qubits) - self._margin - self._size + 1, self._step
+        )
+
+    def _measured(self, offset: int) -> list[int]:
+        if offset not in self.offsets:
+            raise ValueError(f"Expected an offset among {self.offsets}, but got {offset}.")
+        within = [*map(self._layer.qubits.index, self._layer.program.measured)]
+        return [start + site for start in self._starts(offset) for site in within]
+
+    def circuit(self, offset: int = 0) -> cirq.Circuit:
+        """The trained circuit on every block, and one measurement: each block's bits in turn."""
+        measured = [self.qubits[site] for site in self._measured(offset)]
+        one, own = self._layer.resolved_circuit(), self._layer.qubits
+        copies = [
+            one.transform_qubits(dict(zip(own, self.qubits[at:]))) for at in self._starts(offset)
+        ]
+        together = cirq.Circuit.zip(*copies)
+        idle = cirq.I.on_each(sorted(set(self.qubits) - together.all_qubits()))
+        return cirq.Circuit(together, idle, cirq.Moment(cirq.measure(*measured, key=KEY)))
+
+    def qasm(self, offset: int = 0) -> str:
+        """That circuit as OpenQASM 2."""
+        return to_qasm(self.circuit(offset), self.qubits)
+
+    def counts(self, bits: ArrayLike, *, qubit_order: str) -> Array:
+        """Each shot's counts `(shots, channel, outcome)`. Their sum over shots is the table.
+
+        Args:
+            bits: That measurement's results, as rows of bits or as strings, with -1 or `?` for a
+                lost qubit. A copy that lost one gives no count.
+            qubit_order: `"cirq"`, or `"qiskit"` if the first qubit measured comes last.
+        """
+        check_choice("qubit_order", qubit_order, QUBIT_ORDERS)
+        rows = np.asarray(bits)
+        if rows.dtype.kind == "U":
+            rows = np.array([[{"0": 0, "1": 1, "?": -1}.get(c, 2) for c in row] for row in rows])
+        widths, width = (
+            {len(self._measured(at)) for at in self.offsets},
+            len(self._layer.program.measured),
+        )
+        if rows.ndim != 2 or rows.shape[1] not in widths or not np.isin(rows, (0, 1, -1)).all():
+            raise ValueError(
+                f"Expected rows of {' or '.join(map(str, widths))} bits, but got {rows.shape}."
+            )
+        blocks = (
+            rows[:, :: 1 if qubit_order == "cirq" else -1].astype(int).reshape(len(rows), -1, width)
+        )
+        outcomes = blocks @ (1 << np.arange(width)[::-1]) + (np.arange(len(rows))[:, None] << width)
+        counts = np.bincount(outcomes[(blocks >= 0).all(axis=2)], minlength=len(rows) << width)
+        return counts.reshape(self._layer.compute_output_shape(rows.shape))
+
+    def _shares(self, shots: int) -> list[tuple[int, int]]:
+        check_count("shots", shots)
+        turns = np.bincount(np.arange(shots) % len(self.offsets))
+        return list(zip(self.offsets, turns.tolist()))
+
+    def measure(
+        self, preparations: Sequence[cirq.AbstractCircuit], sampler: cirq.Sampler, *, shots: int
+    ) -> Array:
+        """Counts `(batch, channel, outcome)` after each circuit that prepares the chain."""
+        check_qubits(preparations, self.qubits)
+        total = np.zeros(self._layer.compute_output_shape([len(preparations)]), int)
+        for offset, share in self._shares(shots):
+            circuit = self.circuit(offset)
+            programs = [one.unfreeze() + circuit for one in preparations]
+            for row, results in run_jobs(sampler, dict(enumerate(programs)), None, share).items():
+                total[row] += self.counts(results[0].measurements[KEY], qubit_order="cirq").sum(0)
+        return total
+
+    def sample(self, states: Any, shots: int, *, seed: int = 0) -> Array:
+        """Counts `(batch, shots, channel, outcome)` of ideal shots of matrix product states.
+
+        A shot is drawn from the whole state, so its copies are correlated as on a device.
+        """
+        random, batch = np.random.default_rng(seed), mps.checked(states, len(self.qubits))
+        unitary = self._layer.resolved_circuit().unitary(self._layer.qubits)
+        parts = []
+        for offset, share in self._shares(shots):
+            gates, site = [], 0
+            while site < len(self.qubits):
+                gates.append(unitary if site in self._starts(offset) else np.eye(2))
+                site += len(gates[-1]).bit_length() - 1
+            bits = (
+                mps.sample(state, gates, share, random)[:, self._measured(offset)]
+                for state in batch
+            )
+            parts.append([self.counts(rows, qubit_order="cirq") for rows in bits])
+        return np.concatenate(parts, axis=1)

@@ -1,0 +1,234 @@
+"""Finds phases without labels, as basins between the ridges on which the window changes fastest."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.spatial
+from scipy.cluster.hierarchy import DisjointSet
+
+from tfq_qcnn.checks import Array
+from tfq_qcnn.datasets import Examples, sweep
+from tfq_qcnn.datasets.labels import Labels
+from tfq_qcnn.datasets.sweeps import WINDOW, places
+from tfq_qcnn.phases.boundaries import boundary_table
+from tfq_qcnn.phases.charts import Chart
+from tfq_qcnn.physics.solve import INFINITE
+from tfq_qcnn.states import KINDS
+from tfq_qcnn.states.densities import roots
+from tfq_qcnn.states.windows import windows
+
+PROMINENCE = 1.4
+"""How many times higher than the floor of the shallower basin a ridge must be, to part two."""
+FAINTEST = 1.15
+"""The same where each ridge is then put to the test, which an infinite chain allows."""
+SHARPENING = 0.05
+"""How much steeper than its surroundings a transition is, on a scale where a crossover is flat."""
+RESOLUTION = 4e-3
+"""The share of the couplings to which a chain of a thousand sites locates a transition."""
+
+_NEAREST = 6
+_FINEST = 1e-3
+_MOST_ROUNDS = 30
+
+
+@dataclass(frozen=True)
+class Discovery:
+    """What `discover` found.
+
+    Attributes:
+        labels: An integer from 0 for each example.
+        boundaries: A row for each crossing, with its couplings, its `uncertainty`, and the phases
+            `from` and `to`.
+        rates: How fast the window changes at each example, over the whole width of the sweep.
+        examples: The examples with those labels, ready to train on.
+    """
+
+    labels: Labels
+    boundaries: pd.DataFrame
+    rates: Array
+    examples: Examples
+
+
+def discover(
+    examples: Examples, *, refine: bool = True, prominence: float | None = None, **solving: Any
+) -> Discovery:
+    """The phases of ground states on a line, in a plane or at scattered points of one.
+
+    Args:
+        examples: States with their couplings. Any labels are ignored.
+        refine: Whether to solve more points, if the Hamiltonian is known. That narrows a boundary
+            on a line to a thousandth of its length, and one in a plane to half a step. On an
+            infinite chain it also tells a transition from a crossover.
+        prominence: A smaller one finds fainter ridges. The default is 1.4, or 1.15 with that test.
+        solving: The `executor` and `checkpoints` of `sweep`, for those points.
+    """
+    chart, family, solver = Chart.of(examples), examples.family, examples.solver or {}
+    assert family is not None
+    refine = refine and bool(solver) and chart.is_flat and family.is_complete
+    is_infinite = solver.get("n_qubits") == INFINITE
+    states, pairs = roots(chart.averaged(_windows(examples))), chart.neighbours
+    couplings, heights = chart.averaged(examples.couplings), _heights(chart, states)
+    distances = _distances(*states[pairs.T])
+    prominence = prominence or (FAINTEST if refine and is_infinite else PROMINENCE)
+    basins = _flooded(heights, pairs, distances, prominence)
+    is_inner = basins[pairs[:, 0]] == basins[pairs[:, 1]]
+    crossed = pairs[~is_inner]
+    lines = [_Line.through(pair, couplings, states, pairs[is_inner]) for pair in crossed]
+
+    if refine:
+        # The crossing of middling height stands for all between its two basins.
+        borders: dict[tuple[int, ...], list[int]] = {}
+        for row in np.argsort(heights[crossed].max(axis=1), kind="stable"):
+            borders.setdefault(tuple(sorted(basins[crossed[row]])), []).append(row)
+        is_line = chart.points.shape[1] == 1
+        tested = {
+            sides: rows[len(rows) // 2] for sides, rows in borders.items() if is_line or is_infinite
+        }
+        finest = np.full(len(lines), 0.5)
+        for row in tested.values():
+            finest[row] = min(
+                _FINEST / np.linalg.norm(lines[row].step @ chart.forward / chart.units), 1 / 32
+            )
+        _refine(lines, finest, examples, solving)
+        merged = DisjointSet(basins.tolist())
+        for sides, row in tested.items():
+            if is_infinite and lines[row].is_smooth():
+                merged.merge(*sides)
+        basins = np.array([merged[basin] for basin in basins])
+
+    # Phases are numbered in the order in which the examples reach them.
+    numbers = np.argsort(np.argsort(np.unique(basins[chart.places[1]], return_index=True)[1]))
+    phases = numbers[np.unique(basins, return_inverse=True)[1]]
+    labels = Labels(phases[chart.places[1]], [f"phase {n}" for n in range(len(numbers))])
+    kept = phases[crossed[:, 0]] != phases[crossed[:, 1]]
+    found = np.reshape([line.estimate() for line in lines], (-1, 3, couplings.shape[1]))[kept]
+    table = boundary_table(
+        examples, found[:, 1], found[:, ::2], np.take(labels.classes, phases[crossed[kept]])
+    )
+    table["uncertainty"] = np.hypot(
+        table["bracket"], is_infinite * RESOLUTION * abs(found[:, 1]).max(axis=1)
+    )
+    return Discovery(
+        labels,
+        table,
+        heights[chart.places[1]],
+        replace(examples, labels=labels, classes=labels.classes),
+    )
+
+
+def _windows(examples: Examples) -> Array:
+    n_qubits = KINDS[examples.kind].n_qubits(examples.states)
+    if examples.kind == "densities" and (n_qubits <= WINDOW or "window" in (examples.solver or {})):
+        return windows(examples.states, n_qubits)
+    return windows(examples.states, min(WINDOW, n_qubits), **places(examples))
+
+
+def _distances(first: Array, second: Array) -> Array:
+    """`sqrt(1 - tr(√ρ √σ)²)` from the roots, in a form that keeps its digits when it is small."""
+    loss = (abs(first - second) ** 2).sum(axis=(1, 2)) / 2
+    return np.sqrt((loss * (2 - loss)).clip(0))
+
+
+def _heights(chart: Chart, states: Array) -> Array:
+    """The largest rate of change from each point to a neighbour."""
+    spots, pairs = chart.places[0], chart.neighbours
+    if not chart.ticks:
+        # Among scattered points, the few neighbours may all lie along the ridge, and none across.
+        count = min(_NEAREST, len(spots) - 1)
+        nearest = scipy.spatial.KDTree(spots).query(spots, range(2, count + 2))[1]
+        pairs = np.r_[pairs, np.c_[np.repeat(range(len(spots)), count), nearest.ravel()]]
+    rates = _distances(*states[pairs.T]) / np.linalg.norm(np.subtract(*spots[pairs.T]), axis=1)
+    heights = np.zeros(len(spots))
+    np.maximum.at(heights, pairs.ravel(), np.repeat(rates, 2))
+    return heights
+
+
+def _flooded(heights: Array, pairs: Array, distances: Array, prominence: float) -> Array:
+    """Raises the water from below, and joins two lakes unless the pass between them is high."""
+    # Without this floor, a flat basin would split on the solver's noise.
+    levels = heights + max(np.median(heights), 1e-2)
+    lakes, floors = DisjointSet(range(len(levels))), levels.copy()
+    passes = levels[pairs].max(axis=1)
+    # A point on a ridge goes to the neighbour that it is most like.
+    for edge in np.lexsort([distances, passes]):
+        a, b = (lakes[point] for point in pairs[edge])
+        if passes[edge] < prominence * max(floors[a], floors[b]):
+            lakes.merge(a, b)
+            floors[lakes[a]] = min(floors[a], floors[b])
+    return np.array([lakes[point] for point in range(len(levels))])
+
+
+@dataclass
+class _Line:
+    """The states along a line that crosses a boundary, by their share of the way across."""
+
+    start: Array
+    step: Array
+    states: dict[float, Array]
+
+    @classmethod
+    def through(cls, pair: Array, couplings: Array, states: Array, inner: Array) -> "_Line":
+        """The line of two neighbours, and any `inner` neighbours of theirs that carry it on."""
+        start, step = couplings[pair[0]], couplings[pair[1]] - couplings[pair[0]]
+        near = np.union1d(pair, inner[np.isin(inner, pair).any(axis=1)])
+        shares = (couplings[near] - start) @ step / (step @ step)
+        in_line = abs(start + shares[:, None] * step - couplings[near]).max(axis=1) < 1e-9
+        return cls(start, step, dict(zip(shares[in_line].round(12), states[near[in_line]])))
+
+    def _steepest(self) -> Array:
+        """The ends of the steepest stretch, and of one more on each side. The ridge lies there."""
+        shares = np.array(sorted(self.states))
+        states = np.array([self.states[share] for share in shares])
+        rates = _distances(states[:-1], states[1:]) / np.diff(shares)
+        best = int(np.argmax(rates))
+        return shares[np.clip(np.arange(best - 1, best + 3), 0, len(shares) - 1)]
+
+    def estimate(self) -> Array:
+        """The couplings at the bracket's start, at the ridge, and at the bracket's end."""
+        ends = self._steepest()
+        return self.start + ((ends[:-1] + ends[1:]) / 2)[:, None] * self.step
+
+    def is_smooth(self) -> bool:
+        """Whether the ridge has a flat top, once it has been looked at closely enough."""
+        first, *_, last = self._steepest()
+        shares, width = np.array(sorted(self.states)), last - first
+        wide = [shares[abs(shares - end).argmin()] for end in (first - 6 * width, last + 6 * width)]
+        near, far = (
+            _distances(self.states[a][None], self.states[b][None])[0] / (b - a)
+            for a, b in ((first, last), wide)
+        )
+        return bool(width < 1 / 4 and abs(near - far) < SHARPENING * far)
+
+    def wanted(self, finest: float) -> float | None:
+        """The share to solve next, or `None` once the bracket is narrow enough."""
+        ends = self._steepest()
+        widths = np.diff(ends) * [1, 1.01, 1]
+        widest = int(widths.argmax())
+        return (ends[widest] + ends[widest + 1]) / 2 if widths[widest] > 1.02 * finest else None
+
+
+def _refine(lines: list[_Line], finest: Array, examples: Examples, solving: dict[str, Any]) -> None:
+    """Solves a point on each line, round after round, until its bracket is `finest` steps wide."""
+    assert examples.family is not None and examples.solver is not None
+    for turn in range(_MOST_ROUNDS):
+        # A plane has many crossings, so each gets only two points, unless it is being tested.
+        shares = [
+            line.wanted(width) if turn < 2 or width < 0.5 else None
+            for line, width in zip(lines, finest)
+        ]
+        asked = [(line, share) for line, share in zip(lines, shares) if share is not None]
+        if not asked:
+            return
+        points = np.array([line.start + share * line.step for line, share in asked])
+        try:
+            found = sweep(examples.family, couplings=points, **examples.solver, **solving)
+        except RuntimeError:
+            # No point of this round could be solved, so the brackets stay as wide as they are.
+            return
+        solved = _windows(found)
+        for (line, share), point in zip(asked, points):
+            own = (found.couplings == point).all(axis=1)
+            if own.any():
+                line.states[share] = roots(solved[own].mean(axis=0, keepdims=True))[0]

@@ -1,0 +1,53 @@
+"""What a trained model says about some examples, as numbers."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tfq_qcnn.checks import Array, refuse_rows, shape_error
+from tfq_qcnn.circuits.readout import EMPTY
+from tfq_qcnn.datasets import Examples
+from tfq_qcnn.datasets.labels import are_named, numbers
+
+
+def predictions(model: Any, examples: Examples) -> tuple[Array, tuple[str, ...]]:
+    """Class probabilities and class names, from a Keras model or from its predictions."""
+    values = (
+        model.predict(examples.states, verbose=0)
+        if hasattr(model, "predict")
+        else np.asarray(model)
+    )
+    if values.ndim != 2 or len(values) != len(examples):
+        raise shape_error(
+            "probabilities", f"({len(examples)}, classes)", values.shape, "Pass one row an example."
+        )
+    refuse_rows(~np.isfinite(values).all(axis=1), "Example {} has no class, but NaN.")
+    own = getattr(model, "classes", ())
+    names = (own if are_named(own) else examples.classes or numbers(values.shape[1]))[
+        : values.shape[1]
+    ]
+    # The paper's recipe has a spare fourth outcome, which is no class.
+    return values[:, : len(names)], names
+
+
+class Channels(NamedTuple):
+    """What each channel does.
+
+    Attributes:
+        weights: `(channels,)`, or `None` for a head that has none.
+        probabilities: `(count, channels)`: how often each channel occurs for each input.
+        distributions: `(count, channels, outcomes)`: the outcome within each channel, or zeros.
+    """
+
+    weights: Array | None
+    probabilities: Array
+    distributions: Array
+
+
+def channels(model: Any, states: Any) -> Channels:
+    """The weight, probability and class distribution of each channel of a classifier."""
+    tables = model.tables(states)
+    reached = tables.sum(axis=2, keepdims=True)
+    weights = getattr(model.head, "channel_weights", None)
+    within = np.divide(tables, reached, out=np.zeros_like(tables), where=reached >= EMPTY)
+    return Channels(None if weights is None else weights.numpy(), reached[:, :, 0], within)

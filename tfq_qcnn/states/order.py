@@ -1,0 +1,38 @@
+"""Finds long-range order in symmetric states, and breaks the symmetry either way.
+
+A cat state such as `000 + 111` has no mean spin, but its spins are all correlated. The leading
+eigenvector of their covariance is then the order parameter, and its sign tells the partners apart.
+"""
+
+import numpy as np
+
+from tfq_qcnn.checks import Array
+
+ORDERED = 0.7
+"""The share of the largest possible variance from which a state counts as ordered."""
+
+_SPINS = np.array([[[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]])
+
+
+def partners(roots: Array) -> Array:
+    """For one state `roots @ roots.conj().T`, the roots of its two partners, or of none."""
+    n_qubits, roots = len(roots).bit_length() - 1, roots / np.linalg.norm(roots)
+    turned = np.array([_on(spin, site, roots) for site in range(n_qubits) for spin in _SPINS])
+    turned = turned.reshape(3 * n_qubits, -1)
+    means = (turned @ roots.conj().ravel()).real
+    variances, axes = np.linalg.eigh((turned.conj() @ turned.T).real - np.outer(means, means))
+    if variances[-1] < ORDERED * n_qubits or n_qubits < 3:
+        return np.zeros((0, *roots.shape))
+    lengths, bases = np.linalg.eigh(np.tensordot(axes[:, -1].reshape(-1, 3), _SPINS, 1))
+    order = sum(np.ix_(*lengths)).ravel() - means @ axes[:, -1]  # type: ignore[attr-defined]
+    for site, basis in enumerate(bases):
+        roots = _on(basis.conj().T, site, roots)
+    # Where the order parameter is nearly zero, both partners share the weight.
+    broken = np.sqrt((1 + np.outer([1, -1], np.tanh(4 * order))) / 2)[..., None] * roots
+    for site, basis in enumerate(bases):
+        broken = np.array([_on(basis, site, one) for one in broken])
+    return broken / np.linalg.norm(broken, axis=(1, 2), keepdims=True)
+
+
+def _on(matrix: Array, site: int, roots: Array) -> Array:
+    return (matrix @ roots.reshape(2**site, 2, -1)).reshape(roots.shape)
