@@ -38,11 +38,16 @@ def _reproduce(**options: Any) -> None:
 
 def _study(**options: Any) -> None:
     print(studies.summary(studies.study(**options)).to_string(index=False))
+    if len(found := studies.boundaries(options["out"])):
+        print(f"\n{found.to_string(index=False)}")
     print(f"\nFigures and tables: {options['out'] / 'report.html'}")
 
 
 def _train(**options: Any) -> None:
-    for name, value in studies.train(**options).items():
+    metrics = studies.train(**options)
+    for finding in metrics.pop("findings", ()):
+        print(f"WARNING: {finding}")
+    for name, value in metrics.items():
         print(f"{name}: {value:.4f}" if isinstance(value, float) else f"{name}: {value}")
     print(f"Model, tables and figures: {options['out']}")
 
@@ -61,7 +66,8 @@ def _export(**options: Any) -> None:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="tfq-qcnn", description="Quantum convolutional neural networks with channel attention."
+        prog="tfq-qcnn",
+        description="Phase diagrams, and quantum circuits that recognise the phases.",
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
@@ -82,13 +88,14 @@ def _parser() -> argparse.ArgumentParser:
     add("--out", type=Path, default="results", help="folder for the results (default: results)")
     add("--scheduler", metavar="ADDRESS", help="a Dask scheduler, in place of the local cores")
 
-    add = command(_train, "train the classifier of a problem file")
+    add = command(_train, "find the phases of a problem file, and train a circuit that tells them")
     add("problem", type=Path, help="a TOML file")
     add("--out", type=Path, required=True, help="folder for the model, tables and figures")
+    add("--seeds", type=int, default=3, help="models that give a boundary's spread (default: 3)")
 
-    add = command(_predict, "classify states, couplings, a table or measured counts")
+    add = command(_predict, "classify states, couplings, a table or measurements")
     add("model", type=Path, help="a .keras file")
-    add("--states", type=Path, help="an .npy or .npz file of state vectors")
+    add("--states", type=Path, help="an .npy or .npz file of states")
     add(
         "--qubit-order",
         choices=["cirq", "qiskit"],
@@ -97,9 +104,12 @@ def _parser() -> argparse.ArgumentParser:
     add("--couplings", type=Path, help="a CSV file with a column for each coupling")
     add("--table", type=Path, help="a CSV file with the columns that the model learnt from")
     add("--counts", type=Path, help="a CSV or JSON file of measured counts")
+    add("--shadows", type=Path, nargs="+", help="files of shadows or bit strings, a record each")
+    add("--basis", choices=["X", "Y", "Z"], help="the basis of bit strings (default: Z)")
     add("--shots", type=int, help="measure this many times")
+    add("--confidence", type=float, help="stop earlier, once a class is this probable")
     add("--processor", metavar="NAME", help="run on a noisy virtual processor, such as rainbow")
-    add("--layers", type=int, default=2, help="layers of state preparation there (default: 2)")
+    add("--layers", type=int, help="layers of state preparation there (default: 2)")
     add("--out", type=Path, help="a CSV file (default: standard output)")
 
     add = command(_export, "write a SavedModel, or the trained circuit")

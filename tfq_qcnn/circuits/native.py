@@ -11,8 +11,6 @@ from tfq_qcnn.circuits.elementary import as_operation, lower, narrower
 
 Unitary = tuple[tuple[cirq.Qid, ...], np.ndarray]
 
-_SWAPPED = np.ix_([0, 2, 1, 3], [0, 2, 1, 3])
-
 
 def unitaries(operations: Iterable[cirq.Operation]) -> Iterator[Unitary]:
     """The operations as matrices on one or two qubits."""
@@ -23,24 +21,23 @@ def unitaries(operations: Iterable[cirq.Operation]) -> Iterator[Unitary]:
             yield from unitaries(narrower(operation))
 
 
-def merged(gates: Iterable[Unitary]) -> list[Unitary]:
+def merged(gates: Iterable[Unitary], levels: int = 2) -> list[Unitary]:
     """As few two-qubit matrices as neighbours allow, then those of qubits that meet no other."""
     blocks: list[Unitary] = []
     latest: dict[cirq.Qid, int] = {}
     lone: dict[cirq.Qid, np.ndarray] = {}
+    swap, one = np.arange(levels**2).reshape(levels, -1).T.ravel(), np.eye(levels)
     for qubits, matrix in gates:
         if len(qubits) == 1 and qubits[0] not in latest:
-            lone[qubits[0]] = matrix @ lone.get(qubits[0], np.eye(2))
+            lone[qubits[0]] = matrix @ lone.get(qubits[0], one)
             continue
         if qubits[0] not in latest or latest[qubits[0]] != latest.get(qubits[-1]):
             latest |= dict.fromkeys(qubits, len(blocks))
-            blocks.append((qubits, np.kron(*(lone.pop(qubit, np.eye(2)) for qubit in qubits))))
+            blocks.append((qubits, np.kron(*(lone.pop(qubit, one) for qubit in qubits))))
         pair, before = blocks[latest[qubits[0]]]
-        matrix = np.kron(matrix, np.eye(2)) if len(qubits) == 1 else matrix
-        blocks[latest[qubits[0]]] = (
-            pair,
-            (matrix if qubits[0] == pair[0] else matrix[_SWAPPED]) @ before,
-        )
+        rows = slice(None) if qubits[0] == pair[0] else swap
+        after = (matrix @ before[rows].reshape(len(matrix), -1)).reshape(before.shape)
+        blocks[latest[qubits[0]]] = pair, after[rows]
     return blocks + [((qubit,), matrix) for qubit, matrix in lone.items()]
 
 

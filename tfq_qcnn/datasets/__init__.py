@@ -2,6 +2,7 @@
 
 from tfq_qcnn.datasets.examples import Dataset, Examples, load
 from tfq_qcnn.datasets.features import read_features
+from tfq_qcnn.datasets.fixed_points import fixed_points
 from tfq_qcnn.datasets.shadows import from_shadows, read_shadows, simulate_shadows
 from tfq_qcnn.datasets.states import from_states, read_states
 from tfq_qcnn.datasets.sweeps import sweep
@@ -12,6 +13,7 @@ __all__ = [
     "Examples",
     "binary_phases",
     "excited_cluster_states",
+    "fixed_points",
     "from_shadows",
     "from_states",
     "load",

@@ -13,6 +13,7 @@ from tfq_qcnn.circuits import storage
 from tfq_qcnn.datasets.labels import UNKNOWN, Labels
 from tfq_qcnn.physics import Family
 from tfq_qcnn.states import KINDS, as_batch
+from tfq_qcnn.states.windows import windows
 
 FORMAT = 2
 
@@ -24,12 +25,15 @@ class Examples:
     Attributes:
         states: A batch of states of any kind, or rows of features.
         labels: Indices into `classes`, of shape `(count,)`, with -1 where the class is not known.
-            They carry their names with them. `None` if no class is known.
+            They carry their names with them. `None` if no class is known. For a regression, numbers
+            `(count, quantities)`.
         classes: The names of the classes.
         couplings: For ground states, the points `(count, len(family.parameters))`.
         family: For ground states, their Hamiltonian.
         kind: The name of the kind of input. Only `"features"` needs saying.
         unmeasured: For windows from measurements, the Pauli strings that some record lacks.
+        shots: For those, about how many independent shots of a window each rests on.
+        names: For measurements, the record that each comes from.
         solver: For a sweep, its `n_qubits` and options, with which more points can be solved.
     """
 
@@ -40,6 +44,8 @@ class Examples:
     family: Family | None = None
     kind: str = ""
     unmeasured: tuple[str, ...] = ()
+    shots: Any = None
+    names: Any = None
     solver: dict[str, Any] | None = None
 
     def __post_init__(self) -> None:
@@ -65,12 +71,13 @@ class Examples:
     def __getitem__(self, rows: slice | Sequence[int] | Array) -> "Examples":
         """The examples at a slice, a list of rows or a mask."""
         index = rows if isinstance(rows, slice) else np.arange(len(self))[rows]
-        return replace(
-            self,
-            states=KINDS[self.kind].taken(self.states, index),
-            labels=None if self.labels is None else self.labels[index],
-            couplings=None if self.couplings is None else self.couplings[index],
-        )
+        taken = {name: rows[index] for name, rows in self._rows("labels", "couplings").items()}
+        return replace(self, states=KINDS[self.kind].taken(self.states, index), **taken)
+
+    def _rows(self, *others: str) -> dict[str, Any]:
+        """What is known about each example of its record, and of those `others`."""
+        every = {name: getattr(self, name) for name in ("shots", "names", *others)}
+        return {name: rows for name, rows in every.items() if rows is not None}
 
     def __add__(self, other: "Examples") -> "Examples":
         """Both sets of examples as one. Classes of the same name become one."""
@@ -78,6 +85,10 @@ class Examples:
             raise ValueError(f"Expected one kind of input, but got {self.kind} and {other.kind}.")
         both = (self, other)
         alike = self.family and other.family and self.family.stored() == other.family.stored()
+        measured = {
+            name: np.r_[rows, other._rows()[name]] if other._rows() else None
+            for name, rows in self._rows().items()
+        }
         labels = [
             Labels(np.full(len(e), UNKNOWN), e.classes) if e.labels is None else e.labels
             for e in both
@@ -91,7 +102,18 @@ class Examples:
             family=self.family if alike else None,
             solver=self.solver if alike and self.solver == other.solver else None,
             unmeasured=tuple(sorted({*self.unmeasured, *other.unmeasured})),
+            **measured,
         )
+
+    def labelled(self, labels: Array) -> "Examples":
+        """The same examples, with other labels and their classes."""
+        return replace(self, labels=labels, classes=getattr(labels, "classes", self.classes))
+
+    def windows(self, size: int, **options: Any) -> "Examples":
+        """The same examples, with `windows` in place of their states."""
+        solver = self.solver and {**self.solver, "window": size, "basis": options.get("basis")}
+        states = windows(self.states, size, **options)
+        return replace(self, states=states, kind="densities", solver=solver)
 
     def with_classes(self, classes: Sequence[str]) -> "Examples":
         """The same examples, numbered by `classes`, and then by any others that they have."""

@@ -16,6 +16,7 @@ def read_features(
     *,
     features: Sequence[str] | None = None,
     ignore: Sequence[str] = (),
+    numbers: bool = False,
 ) -> tuple[Examples, list[str]]:
     """The labelled rows of a CSV table, and the names of the columns that are their features.
 
@@ -24,6 +25,7 @@ def read_features(
         label: The column of class names.
         features: The columns to learn from. By default, all other named ones.
         ignore: Columns to leave out.
+        numbers: Whether the label is a number to learn, and not a class.
     """
     sheet = read_sheet(path)
     left_out = set(map(sheet.column, (label, *ignore)))
@@ -31,7 +33,8 @@ def read_features(
     columns = columns if features is None else list(map(sheet.column, features))
     if not columns or left_out.intersection(columns):
         raise ValueError(f"Expected one or more feature columns in {path}, other than {left_out}.")
-    values, names = sheet.numbers(columns), sheet.names(label)
+    values = sheet.numbers(columns)
+    labels = sheet.numbers([label]) if numbers else read_labels(sheet.names(label), len(values))
     # In a table that is sorted by class, the row number gives the answer away.
     counting = (np.diff(values, axis=0) == 1).all(axis=0)
     if features is None and len(values) > 2 and counting.any():
@@ -39,4 +42,4 @@ def read_features(
             f"The column {columns[counting.argmax()]!r} of {path} only counts the rows. "
             "List it under ignore, or name the features."
         )
-    return Examples(values, read_labels(names, len(names)), kind="features"), columns
+    return Examples(values, labels, (label,) if numbers else (), kind="features"), columns

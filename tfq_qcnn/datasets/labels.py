@@ -110,6 +110,18 @@ def read_labels(labels: ArrayLike, count: int, classes: Sequence[str] | None = N
     return Labels(array, classes)
 
 
+def read_numbers(labels: ArrayLike, count: int, width: int | None = None) -> Array:
+    """The labels of a regression, as `(count, quantities)`."""
+    values = np.asarray(labels)
+    values = values[:, None] if values.ndim == 1 else values
+    is_numeric = values.dtype.kind in "iuf" and not isinstance(labels, Labels)
+    if not is_numeric or values.shape != (count, width or values.size // max(count, 1)):
+        expected = f"({count}, {width or 'quantities'})"
+        raise shape_error("numbers", expected, np.shape(labels), "Pass no class labels.")
+    refuse_rows(~np.isfinite(values).all(axis=1), "Expected finite labels, but row {} is not.")
+    return values.astype(float)
+
+
 def _implied(array: Array) -> Sequence[str]:
     if array.dtype.kind == "U":
         return np.unique(array).tolist()

@@ -4,7 +4,7 @@ import functools
 import itertools
 import logging
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,19 +12,19 @@ from numpy.typing import ArrayLike
 
 from tfq_qcnn.checks import Array, check_choice, check_count
 from tfq_qcnn.datasets.examples import Examples
-from tfq_qcnn.datasets.labels import read_labels
+from tfq_qcnn.datasets.labels import read_labels, read_numbers
 from tfq_qcnn.io import PathLike, read_arrays
 from tfq_qcnn.io.snapshots import MISSING, read_shots
 from tfq_qcnn.options import takes
 from tfq_qcnn.states import mps
 from tfq_qcnn.states.densities import nearest_states
+from tfq_qcnn.states.order import PAULIS
 from tfq_qcnn.states.windows import BASES, Places
 
 WIDEST = 8
 
 # What one qubit's record, X+, X-, Y+, Y-, Z+, Z- or nothing, says about I, X, Y and Z.
 _SIGNS = np.vstack([np.ones(7), np.kron(np.eye(3, 4), [1, -1])[:, :7]])
-_PAULIS = np.array([[1, 0, 0, 1], [0, 1, 1, 0], [0, -1j, 1j, 0], [1, 0, 0, -1]]) / 2
 _WINDOWS_AT_ONCE = 2**22
 
 logger = logging.getLogger("tfq_qcnn")
@@ -56,7 +56,8 @@ def from_shadows(
     if len(recipes) != len(bits):
         raise ValueError(f"Expected recipes for {len(bits)} records, but got {len(recipes)}.")
     names = (f"record {index}" for index in itertools.count())
-    return _examples(zip(names, bits, recipes), labels, window, Places.checked(options))
+    found = _examples(zip(names, bits, recipes), window, Places.checked(options))
+    return found if labels is None else found.labelled(read_labels(labels, len(found)))
 
 
 @takes(Places)
@@ -66,45 +67,62 @@ def read_shadows(
     window: int = 4,
     *,
     basis: str = "Z",
+    numbers: bool = False,
     **options: Any,
 ) -> Examples:
-    """`from_shadows` for files, each of which is one record.
+    """`from_shadows` for files, each of which is a record, or an array of them.
 
     Args:
         paths: Text with a shot a line, either as Huang, Kueng and Preskill's `Z 1 X -1` or as bits.
-            Or an `.npy` file of bits, or an `.npz` file with `bits` and perhaps `recipes`.
-        labels: Each file's class.
+            Or an `.npy` file of bits, or an `.npz` file with `bits`, and perhaps `recipes` and
+            `labels`. Arrays of shape `(records, shots, qubits)` are several records.
+        labels: Each record's class, in place of any in the files.
         window: The number of neighbouring spins, at most 8.
         basis: That of files which name none.
+        numbers: Whether the labels are numbers to learn, and not classes.
     """
 
-    def record(path: PathLike) -> tuple[str, Array, Any]:
-        if os.fspath(path).lower().endswith((".npy", ".npz")):
-            arrays = read_arrays(path)
-            recipes = arrays.pop("recipes", None)
-            if "bits" not in arrays and len(arrays) != 1:
-                raise ValueError(f"Expected 'bits' in {path}, but it holds {list(arrays)}.")
-            bits = arrays.get("bits", next(iter(arrays.values())))
-        else:
+    stored: list[Any] = []
+
+    def records(path: PathLike) -> Iterator[tuple[str, Array, Any]]:
+        if not os.fspath(path).lower().endswith((".npy", ".npz")):
             bits, recipes = read_shots(path)
-        return str(path), bits, basis if recipes is None else recipes
+            yield str(path), bits, basis if recipes is None else recipes
+            return
+        arrays = read_arrays(path)
+        given: Any = arrays.pop("recipes", basis)
+        stored.extend(np.atleast_1d(arrays.pop("labels", [])))
+        if "bits" not in arrays and len(arrays) != 1:
+            raise ValueError(f"Expected 'bits' in {path}, but it holds {list(arrays)}.")
+        bits = arrays.get("bits", next(iter(arrays.values())))
+        if np.ndim(given) == 3 and np.shape(given) != bits.shape:
+            raise ValueError(f"Expected bits and recipes of one shape in {path}.")
+        for at, one in enumerate(bits if bits.ndim == 3 else [bits]):
+            name = f"{path}[{at}]" if bits.ndim == 3 else str(path)
+            yield name, one, given[at] if np.ndim(given) == 3 else given
 
     files = [paths] if isinstance(paths, (str, os.PathLike)) else paths
-    return _examples(map(record, files), labels, window, Places.checked(options))
+    found = _examples(itertools.chain(*map(records, files)), window, Places.checked(options))
+    labels = stored or None if labels is None else labels
+    read = read_numbers if numbers else read_labels
+    return found if labels is None else found.labelled(read(labels, len(found)))
 
 
-def _examples(
-    records: Iterable[tuple[str, Any, Any]], labels: Any, size: int, places: Places
-) -> Examples:
+def _examples(records: Iterable[tuple[str, Any, Any]], size: int, places: Places) -> Examples:
     check_count("window", size)
     if size > WIDEST:
         raise ValueError(f"Expected a window of at most {WIDEST} measured spins, but got {size}.")
-    windows, missed = [], np.zeros(4**size, bool)
+    windows, shots, names, missed = [], [], [], np.zeros(4**size, bool)
     for name, bits, recipes in records:
         seen = _histogram(name, np.asarray(bits), recipes, size, places)
         sums, counts = (_on_each_qubit(table, seen, size) for table in (_SIGNS, abs(_SIGNS)))
         missed |= counts == 0
-        entries = _on_each_qubit(_PAULIS.T, sums / counts.clip(1), size).reshape([2] * 2 * size)
+        names.append(name)
+        # Windows that overlap are no separate shots.
+        shots.append(max(counts[0] * places.stride / size, len(bits)))
+        entries = _on_each_qubit(PAULIS.reshape(4, 4).T / 2, sums / counts.clip(1), size).reshape(
+            [2] * 2 * size
+        )
         matrix = entries.transpose(*range(0, 2 * size, 2), *range(1, 2 * size, 2))
         windows.append(nearest_states(matrix.reshape(1, 2**size, -1)))
     if not windows:
@@ -117,8 +135,9 @@ def _examples(
             f"{len(unmeasured)} of {4**size - 1} Pauli strings were never measured in some record, "
             f"and count as 0: {', '.join(unmeasured[:8])}{', ...' * (len(unmeasured) > 8)}"
         )
-    known = None if labels is None else read_labels(labels, len(windows))
-    return Examples(np.concatenate(windows), known, unmeasured=unmeasured)
+    return Examples(
+        np.concatenate(windows), unmeasured=unmeasured, shots=np.array(shots), names=np.array(names)
+    )
 
 
 def _histogram(name: str, bits: Array, recipes: Any, size: int, places: Places) -> Array:

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from tfq_qcnn.checks import Array, check_choice
 from tfq_qcnn.datasets.examples import Examples
-from tfq_qcnn.datasets.labels import read_labels
+from tfq_qcnn.datasets.labels import read_labels, read_numbers
 from tfq_qcnn.io import PathLike, read_arrays
 from tfq_qcnn.states import as_batch
 
@@ -24,7 +24,7 @@ def from_states(
     """Checks your states and labels, and puts the amplitudes in Cirq's order.
 
     Args:
-        states: Real or complex vectors `(count, 2**n_qubits)`, a list of Cirq circuits, or
+        states: Vectors `(count, 2**n_qubits)`, density matrices, a list of Cirq circuits, or
             matrix product states: quimb's, TeNPy's, lists of tensors, or one padded array.
         labels: Integers from 0, one-hot rows, or names.
         qubit_order: `"cirq"` if qubit 0 is the most significant bit, as in OpenFermion and
@@ -50,6 +50,7 @@ def read_states(
     *,
     qubit_order: str,
     classes: Sequence[str] | None = None,
+    numbers: bool = False,
 ) -> Examples:
     """`from_states` for files. A file does not tell its `qubit_order`, so you must.
 
@@ -58,12 +59,13 @@ def read_states(
         labels: A file of labels, if they are not in the first.
         qubit_order: `"cirq"` or `"qiskit"`.
         classes: The names of the classes, in order.
+        numbers: Whether the labels are numbers to learn, and not classes.
     """
     arrays = read_arrays(path)
     known = arrays.get("labels") if labels is None else _pick(read_arrays(labels), "labels", labels)
-    return from_states(
-        _pick(arrays, "states", path), known, qubit_order=qubit_order, classes=classes
-    )
+    states, named = _pick(arrays, "states", path), None if numbers else known
+    found = from_states(states, named, qubit_order=qubit_order, classes=classes)
+    return found if known is named else found.labelled(read_numbers(known, len(found)))
 
 
 def _pick(arrays: dict[str, Array], name: str, path: PathLike) -> Array:

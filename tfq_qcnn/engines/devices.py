@@ -10,6 +10,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from tfq_qcnn.engines.gradients import Backward, with_gradient
@@ -18,6 +19,7 @@ _ACCELERATED = contextvars.ContextVar("accelerated", default=False)
 _EXPORTING = contextvars.ContextVar("exporting", default=False)
 # XLA's PrecisionConfig, with both operands at HIGHEST.
 _HIGHEST = b"\x0a\x02\x02\x02"
+_FEW_PRODUCTS = 2**23
 
 
 def is_accelerated() -> bool:
@@ -69,6 +71,11 @@ def matmul(
         if a.dtype.is_complex:
             return tf.matmul(a, b, adjoint_a=adjoint_a, adjoint_b=adjoint_b)
         return tf.matmul(a, b, adjoint_a, adjoint_b)
+
+    if (a.shape.num_elements() or np.inf) * (b.shape[-1 - adjoint_b] or np.inf) <= _FEW_PRODUCTS:
+        # XLA fuses this with its neighbours, where a library's product is a kernel of its own.
+        a, b = (tf.linalg.adjoint(x) if flag else x for x, flag in ((a, adjoint_a), (b, adjoint_b)))
+        return tf.reduce_sum(tf.expand_dims(a, -1) * tf.expand_dims(b, -3), -2)
 
     def run(a: tf.Tensor, b: tf.Tensor) -> tuple[tf.Tensor, Backward]:
         def backward(g: tf.Tensor) -> list[tf.Tensor]:

@@ -103,9 +103,9 @@ class SamplerEngine(Engine):
     def _ideal(self) -> Engine:
         return VectorEngine(self.program, self.dtype)
 
-    def counts(self, inputs: Array, parameters: tf.Tensor) -> Array:
+    def counts(self, inputs: Array, parameters: tf.Tensor, shots: int) -> Array:
         """What came back `(batch, outcome)`, with no shot at all for an input whose job failed."""
-        return self._count(inputs, self._angles(parameters).numpy()[None])[:, 0]
+        return self._count(inputs, self._angles(parameters).numpy()[None], shots)[:, 0]
 
     def _forward(self, inputs: Array, exponents: Array) -> Array:
         return self._frequencies(inputs, exponents[None])[:, 0]
@@ -123,9 +123,10 @@ class SamplerEngine(Engine):
         return gradient
 
     def _frequencies(self, inputs: Array, settings: Array) -> Array:
-        counts = self._count(inputs, settings)
-        totals, shots = counts.sum(axis=2, keepdims=True), self.program.options.shots
-        if not np.isin(totals, (0, shots or 0)).all():
+        shots = self.program.options.shots or 0
+        counts = self._count(inputs, settings, shots)
+        totals = counts.sum(axis=2, keepdims=True)
+        if not np.isin(totals, (0, shots)).all():
             raise RuntimeError(
                 f"Expected {shots} shots from the sampler, but got "
                 f"{totals[totals != shots].max()}. "
@@ -133,9 +134,9 @@ class SamplerEngine(Engine):
             )
         return counts / np.where(totals, totals, np.nan)
 
-    def _count(self, inputs: Array, settings: Array) -> Array:
+    def _count(self, inputs: Array, settings: Array, shots: int) -> Array:
         """Counts `[input, setting, outcome]`."""
-        measured, shots = self.program.measured, self.program.options.shots or 0
+        measured = self.program.measured
         resolvers = [cirq.ParamResolver(dict(zip(self._symbols, row))) for row in settings.tolist()]
         tail = self._circuit + cirq.Circuit(cirq.measure(*measured, key=KEY))
         counts = np.zeros((len(inputs), len(settings), 2 ** len(measured)), int)

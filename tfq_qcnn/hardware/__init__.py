@@ -1,7 +1,13 @@
 """Google's processors, real or virtual: place, compile, run, and read the counts."""
 
 from tfq_qcnn.hardware.chains import Chain
-from tfq_qcnn.hardware.counts import measure, predict_from_counts, read_counts, refit_head
+from tfq_qcnn.hardware.counts import (
+    is_familiar,
+    measure,
+    predict_from_counts,
+    read_counts,
+    refit_head,
+)
 from tfq_qcnn.hardware.processor import Compiled, Processor, virtual_processors
 from tfq_qcnn.hardware.shallow import shallow_circuits
 
@@ -9,6 +15,7 @@ __all__ = [
     "Chain",
     "Compiled",
     "Processor",
+    "is_familiar",
     "measure",
     "predict_from_counts",
     "read_counts",

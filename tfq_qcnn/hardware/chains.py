@@ -1,5 +1,6 @@
 """A window model on a device: copies of its circuit side by side, along a chain of any length."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,6 +14,7 @@ from tfq_qcnn.circuits.layout import chain
 from tfq_qcnn.circuits.qasm import to_qasm
 from tfq_qcnn.circuits.readout import KEY
 from tfq_qcnn.datasets.states import QUBIT_ORDERS
+from tfq_qcnn.hardware.counts import until_sure
 from tfq_qcnn.models import Classifier
 from tfq_qcnn.states import mps
 from tfq_qcnn.states.circuits import check_qubits
@@ -39,7 +41,7 @@ class Chain:
         stride: int | None = None,
         margin: int = 0,
     ) -> None:
-        self.qubits, self._layer = chain(qubits), model.quantum
+        self.qubits, self._model, self._layer = chain(qubits), model, model.quantum
         self._size, self._margin = len(self._layer.qubits), margin
         stride = model.source.get("stride", 1) if stride is None else stride
         check_count("stride", stride)
@@ -107,23 +109,34 @@ class Chain:
         counts = np.bincount(outcomes[(blocks >= 0).all(axis=2)], minlength=len(rows) << width)
         return counts.reshape(self._layer.compute_output_shape(rows.shape))
 
-    def _shares(self, shots: int) -> list[tuple[int, int]]:
+    def _shares(self, shots: int, done: int = 0) -> list[tuple[int, int]]:
         check_count("shots", shots)
-        turns = np.bincount(np.arange(shots) % len(self.offsets))
-        return list(zip(self.offsets, turns.tolist()))
+        turns = np.bincount(np.arange(done, done + shots) % len(self.offsets))
+        return [(offset, share) for offset, share in zip(self.offsets, turns.tolist()) if share]
 
     def measure(
-        self, preparations: Sequence[cirq.AbstractCircuit], sampler: cirq.Sampler, *, shots: int
+        self,
+        preparations: Sequence[cirq.AbstractCircuit],
+        sampler: cirq.Sampler,
+        *,
+        shots: int,
+        confidence: float | None = None,
     ) -> Array:
-        """Counts `(batch, channel, outcome)` after each circuit that prepares the chain."""
+        """As `hardware.measure`, after each circuit that prepares the chain."""
         check_qubits(preparations, self.qubits)
-        total = np.zeros(self._layer.compute_output_shape([len(preparations)]), int)
-        for offset, share in self._shares(shots):
-            circuit = self.circuit(offset)
-            programs = [one.unfreeze() + circuit for one in preparations]
-            for row, results in run_jobs(sampler, dict(enumerate(programs)), None, share).items():
-                total[row] += self.counts(results[0].measurements[KEY], qubit_order="cirq").sum(0)
-        return total
+        circuit, done = functools.cache(self.circuit), 0
+
+        def draw(rows: Array, shots: int) -> Array:
+            nonlocal done
+            total = np.zeros(self._layer.compute_output_shape([len(preparations)]), int)
+            for offset, share in self._shares(shots, done):
+                programs = {row: preparations[row].unfreeze() + circuit(offset) for row in rows}
+                for row, (result,) in run_jobs(sampler, programs, None, share).items():
+                    total[row] += self.counts(result.measurements[KEY], qubit_order="cirq").sum(0)
+            done += shots
+            return total[rows]
+
+        return until_sure(self._model, draw, len(preparations), shots, confidence)
 
     def sample(self, states: Any, shots: int, *, seed: int = 0) -> Array:
         """Counts `(batch, shots, channel, outcome)` of ideal shots of matrix product states.

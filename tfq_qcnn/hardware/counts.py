@@ -1,6 +1,7 @@
 """Measured counts, which are the same table as the layer's: get them, read them, use them."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -10,27 +11,78 @@ import pydantic
 import tensorflow as tf
 from numpy.typing import ArrayLike
 
-from tfq_qcnn.checks import Array, check_choice, refuse_rows, shape_error
+from tfq_qcnn.checks import Array, check_choice, check_count, refuse_rows, shape_error
 from tfq_qcnn.datasets.labels import UNKNOWN, read_labels
 from tfq_qcnn.datasets.states import QUBIT_ORDERS
 from tfq_qcnn.io import PathLike, read_text
 from tfq_qcnn.io.tables import read_sheet
 from tfq_qcnn.layers import Head
 from tfq_qcnn.models import Classifier, batches, rebuild
+from tfq_qcnn.phases.familiarity import Memory, kept_rows, of_tables
+
+_FIRST_ROUND = 4
 
 
-def measure(model: Classifier, inputs: Any, sampler: cirq.Sampler, *, shots: int) -> Array:
+def measure(
+    model: Classifier,
+    inputs: Any,
+    sampler: cirq.Sampler | None = None,
+    *,
+    shots: int,
+    confidence: float | None = None,
+) -> Array:
     """Counts `(batch, channel, outcome)` of the model's circuit after each state or circuit.
 
-    Any noise that the model simulates is left out, since the sampler brings its own. The counts
-    are those that came back. An input whose job failed has none, and is named in a warning.
+    The counts are those that came back. An input whose job failed has none, and is named in a
+    warning.
+
+    Args:
+        model: A classifier.
+        inputs: States or circuits.
+        sampler: What runs the circuits, with its own noise in place of the model's. Without one,
+            shots are drawn from the model's own simulation, by its seed.
+        shots: How many each input gets at most.
+        confidence: Stops measuring an input once a class is this probable.
     """
-    quantum = model.quantum.changed(backend=sampler, shots=shots, noise=None, readout_error=0)
-    inputs = quantum.checked_input(inputs)
-    quantum.announce(predicted=len(inputs))
-    engine: Any = quantum.engine("vectors")
-    counts = engine.counts(inputs, tf.convert_to_tensor(quantum.parameters))
-    return counts.reshape(-1, *_table_shape(model))
+    quantum, random = model.quantum, np.random.default_rng(model.quantum.seed)
+    if sampler is None:
+        tables = rebuild(model, shots=None).tables(inputs).astype(float)
+        chances = tables.reshape(len(tables), -1) / tables.sum(axis=(1, 2))[:, None]
+        count = len(chances)
+
+        def draw(rows: Array, shots: int) -> Array:
+            return random.multinomial(shots, chances[rows])
+
+    else:
+        quantum = quantum.changed(backend=sampler, shots=shots, noise=None, readout_error=0)
+        inputs, engine = quantum.checked_input(inputs), quantum.engine(None)
+        quantum.announce(predicted=(count := len(inputs)))
+
+        def draw(rows: Array, shots: int) -> Array:
+            return engine.counts(inputs[rows], tf.convert_to_tensor(quantum.parameters), shots)
+
+    return until_sure(model, draw, count, shots, confidence)
+
+
+def until_sure(
+    model: Classifier,
+    draw: Callable[[Array, int], Array],
+    count: int,
+    shots: int,
+    confidence: float | None,
+) -> Array:
+    """Adds up `draw(rows, shots)` for the inputs that are still in doubt, in ever larger rounds."""
+    check_count("shots", shots)
+    if confidence is not None and not (0 < confidence < 1 and model.classifies):
+        raise ValueError(f"Expected classes, and a confidence between 0 and 1, not {confidence}.")
+    counts, rows, done = np.zeros((count, *_table_shape(model)), int), np.arange(count), 0
+    while done < shots and len(rows):
+        total = shots if confidence is None else min(max(_FIRST_ROUND, done * 3 // 2), shots)
+        counts[rows] += draw(rows, total - done).reshape(-1, *counts.shape[1:])
+        done = total
+        if done < shots:
+            rows = rows[~(predict_from_counts(model, counts[rows]).max(axis=1) >= confidence)]
+    return counts
 
 
 def predict_from_counts(model: Classifier, counts: ArrayLike) -> Array:
@@ -38,6 +90,11 @@ def predict_from_counts(model: Classifier, counts: ArrayLike) -> Array:
     tables, totals = _frequencies(model, counts)
     shots = {"shots": totals} if isinstance(model.head, Head) else {}
     return np.where(totals[:, None], model.head(tables, **shots), np.nan)
+
+
+def is_familiar(model: Classifier, counts: ArrayLike) -> Array:
+    """Whether each table of counts is like one that the model was trained on, given its noise."""
+    return model.memory.recalled().knows_tables(*_frequencies(model, counts))
 
 
 def refit_head(
@@ -50,7 +107,7 @@ def refit_head(
 ) -> Classifier:
     """A copy of `model` whose head is trained further on measured counts. No circuit is run.
 
-    The plain head has no weights, and stays as it is.
+    The plain head has no weights, and stays as it is. These counts become the familiar ones.
     """
     tables, totals = _frequencies(model, counts)
     indices = np.asarray(read_labels(labels, len(tables), model.classes))
@@ -60,6 +117,9 @@ def refit_head(
         alone = tf.keras.Sequential([tf.keras.Input(tables.shape[1:]), refitted.head])
         alone.compile(tf.keras.optimizers.Adam(learning_rate), "sparse_categorical_crossentropy")
         alone.fit(**batches(tables[usable], indices[usable]), epochs=epochs, verbose=0)
+    kept = tables[usable][kept_rows(usable.sum(), tables[0].size)]
+    states = None if model.memory.held is None else model.memory.recalled().states
+    refitted.memory.held = Memory(of_tables(kept), states)
     return refitted
 
 

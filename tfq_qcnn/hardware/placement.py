@@ -1,11 +1,13 @@
-"""Chooses a line of good qubits from the calibration, and routes a circuit along it."""
+"""Chooses a line or a patch of good qubits from the calibration, and routes a circuit on it."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import cirq
 import networkx as nx
+import numpy as np
 
 Pair = tuple[cirq.Qid, cirq.Qid]
 
@@ -34,6 +36,21 @@ def _lines(graph: nx.Graph, length: int) -> list[list[cirq.Qid]]:
     return [line for _, line in sorted(beam)]
 
 
+def _patches(graph: nx.Graph, qubits: Sequence[cirq.Qid]) -> list[list[cirq.Qid]]:
+    """Each way to lay a grid of qubits on the device with all its neighbours joined, best first."""
+    spots = np.array([(q.row, q.col) for q in qubits if isinstance(q, cirq.GridQubit)], int)
+    if len(spots) < len(qubits) or not np.ptp(spots, axis=0).all():
+        return []
+    bonds = np.argwhere(np.triu(abs(spots[:, None] - spots).sum(axis=2) == 1))
+    patches = []
+    for corner, step, *signs in itertools.product(graph, (1, -1), (1, -1), (1, -1)):
+        patch = [corner + tuple(s) for s in ((spots - spots[0])[:, ::step] * signs).tolist()]
+        edges = [graph.get_edge_data(patch[a], patch[b]) for a, b in bonds]
+        if all(edges) and set(patch) <= set(graph) and nx.is_connected(graph.subgraph(patch)):
+            patches.append((sum(edge["error"] for edge in edges), patch))
+    return [patch for _, patch in sorted(patches)]
+
+
 @dataclass(frozen=True)
 class Route:
     """Where the qubits start and end, and the steps between.
@@ -50,7 +67,7 @@ class Route:
 def best_route(
     graph: nx.Graph, qubits: Sequence[cirq.Qid], pairs: Sequence[Pair], measured: Sequence[cirq.Qid]
 ) -> Route:
-    """Routes gates on `pairs` along several good lines, and keeps the least total error.
+    """Routes gates on `pairs` on good patches, or else lines, and keeps the least error.
 
     The `graph` of the device has each gate's `error` on its edges, and `readout` on its nodes.
     """
@@ -75,4 +92,5 @@ def best_route(
         )
         return gates + sum(graph.nodes[route.end[qubit]]["readout"] for qubit in measured)
 
-    return min(map(route, _lines(graph, len(qubits))[:_ROUTED]), key=error)
+    places = _patches(graph, qubits) or _lines(graph, len(qubits))
+    return min(map(route, places[:_ROUTED]), key=error)

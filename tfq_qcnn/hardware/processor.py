@@ -15,6 +15,7 @@ from tfq_qcnn.checks import check_choice
 from tfq_qcnn.circuits.jobs import JobsFailed, Outcome
 from tfq_qcnn.circuits.native import Unitary, merged, native_circuit, unitaries
 from tfq_qcnn.hardware.placement import best_route
+from tfq_qcnn.hardware.virtual import NoisyDevice
 from tfq_qcnn.optional import noisy_simulator
 
 
@@ -94,6 +95,7 @@ class Processor(cirq.Sampler):
             None if sampler else cirq_google.NoiseModelFromGoogleNoiseProperties(calibration)
         )
         self._sampler = sampler or noisy_simulator(seed)
+        self._exact = self.noise and NoisyDevice(self.noise, seed)
 
     def compile(self, circuit: cirq.AbstractCircuit) -> Compiled:
         """The circuit in native gates on good qubits. It has no symbols, and measures only last."""
@@ -134,12 +136,17 @@ class Processor(cirq.Sampler):
             resolvers, results = list(cirq.to_resolvers(params)), []
             for resolver in resolvers:
                 native = self.compile(cirq.resolve_parameters(program, resolver)).circuit
-                noisy = native if self.noise is None else native.with_noise(self.noise)
-                try:
-                    (found,) = await self._sampler.run_sweep_async(noisy, None, shots)
-                except Exception as error:
-                    return error
-                results.append(cirq.ResultDict(params=resolver, records=found.records))
+                if self._exact and self._exact.suits(native):
+                    records: Any = self._exact.run(native, shots)
+                else:
+                    noisy = native if self.noise is None else native.with_noise(self.noise)
+                    try:
+                        records = (await self._sampler.run_sweep_async(noisy, None, shots))[
+                            0
+                        ].records
+                    except Exception as error:
+                        return error
+                results.append(cirq.ResultDict(params=resolver, records=records))
             return results
 
         jobs = zip(programs, *self._normalize_batch_args(programs, params_list, repetitions))

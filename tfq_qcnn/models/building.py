@@ -37,7 +37,8 @@ class Model(Run, Layout):
     """Whether outcomes that are no class stay in the softmax, as in the paper."""
     partners: bool | None = None
     """Whether training also shows each ordered state's symmetry-broken partners, so that they get
-    its class. By default it does for density matrices, and for a problem file's ground states."""
+    its class. By default it does for density matrices, and for a problem file's ground states
+    of up to 16 spins."""
     initializer: Any = None
     """Any Keras initialiser for the circuit. The default is uniform from 0 to 1."""
     dtype: Any = None
@@ -247,6 +248,11 @@ def rebuild(
     if isinstance(model, Classifier):
         check_choice("inputs", inputs or model.kind, KINDS)
         rebuilt = Classifier.of([*map(copy, model.layers[1:])], kind=inputs or model.kind)
+        # Inputs of another size or kind would not fit the new circuit.
+        is_same = (inputs or model.kind, n_qubits) == (model.kind, None)
+        rebuilt.memory.held = model.memory.held
+        if not is_same:
+            rebuilt.memory.restore(model.memory.stored())
     else:
         rebuilt = tf.keras.models.clone_model(model, clone_function=copy)
     for old, new in copies:

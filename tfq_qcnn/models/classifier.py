@@ -10,11 +10,19 @@ import tensorflow as tf
 
 from tfq_qcnn import layers
 from tfq_qcnn.checks import Array, refuse_rows
-from tfq_qcnn.datasets.labels import UNKNOWN, Labels, are_named, most_probable, read_labels
+from tfq_qcnn.datasets.labels import (
+    UNKNOWN,
+    Labels,
+    are_named,
+    most_probable,
+    read_labels,
+    read_numbers,
+)
 from tfq_qcnn.layers.base import IS_KERAS_3, plain_python, register
 from tfq_qcnn.layers.pqc import assertions_as_errors
 from tfq_qcnn.models import configs, serving
-from tfq_qcnn.models.feeding import as_numbers, batches, for_loss, is_in_memory, one_epoch
+from tfq_qcnn.models.feeding import batches, for_loss, is_in_memory, one_epoch
+from tfq_qcnn.models.memory import Recollection
 from tfq_qcnn.states import KINDS, partners
 from tfq_qcnn.states.vectors import normalised
 
@@ -36,6 +44,7 @@ class Classifier(tf.keras.Model):
         self.input_spec = tf.keras.layers.InputSpec()
         self._predictor = serving.Predictor(self.layers[1:])
         self._kind = self.about["kind"]
+        self.memory = Recollection(self.layers[1:])
 
     @classmethod
     def of(cls, stages: Sequence[Any], name: str | None = None, **about: Any) -> "Classifier":
@@ -120,6 +129,24 @@ class Classifier(tf.keras.Model):
         refuse_rows(found == UNKNOWN, "Input {} has no class, since its probabilities are NaN.")
         return found.names
 
+    def is_familiar(self, x: Any, *, shots: Any = None) -> Array:
+        """Whether each input is like something in the last `fit`. If not, distrust its class.
+
+        Args:
+            x: The inputs.
+            shots: For windows from measurements, the examples' `shots`, to allow for their noise.
+        """
+        return self.memory.knows(self.checked_inputs(x, announce=False), shots)
+
+    def adapt(self, y: Any) -> None:
+        """Takes the scale of a regression from its labels. The first `fit` on arrays does so."""
+        self.head.adapt(read_numbers(y, len(y), self.output_shape[1]))
+        self.note(adapted=True)
+
+    def remember(self, x: Any) -> None:
+        """Takes these as the training inputs, which `fit` cannot do for a `tf.data.Dataset`."""
+        self.memory.keep(self.checked_inputs(x, announce=False))
+
     def fit(
         self,
         x: Any = None,
@@ -170,8 +197,8 @@ class Classifier(tf.keras.Model):
                 rows, broken = partners(*data[:2])
                 data = tuple(map(np.concatenate, zip(data, (broken, *(a[rows] for a in data[1:])))))
             if not self.classifies and not self.about.get("adapted"):
-                self.head.adapt(data[1])
-                self.note(adapted=True)
+                self.adapt(data[1])
+            self.memory.keep(data[0])
             passes = epochs - options.get("initial_epoch", 0)
             checked = len(validation[0]) if isinstance(validation, tuple) else 0
             self.quantum.announce(trained=passes * len(data[0]), predicted=passes * checked)
@@ -316,16 +343,20 @@ class Classifier(tf.keras.Model):
         if y is None:
             raise ValueError("Expected labels beside the inputs, but got none.")
         x = self.rounded(x)
-        y, known = (for_loss if self.classifies else as_numbers)(
-            getattr(self, "loss", None), y, len(x), self.classes, self.output_shape[1]
-        )
+        loss, width = getattr(self, "loss", None), self.output_shape[1]
+        if self.classifies:
+            y, known = for_loss(loss, y, len(x), self.classes, width)
+        else:
+            y, known = read_numbers(y, len(x), width), np.ones(len(x), bool)
         data = (x, y) if sample_weight is None else (x, y, np.asarray(sample_weight, dtype))
         return data if known.all() else tuple(array[known] for array in data)
 
     def get_config(self) -> dict[str, Any]:
-        return configs.stored(self.layers[1:], self.name)
+        return configs.stored(self.layers[1:], self.name) | {"memory": self.memory.stored()}
 
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> "Classifier":
         stages, about = configs.restored(config, custom_objects)
-        return cls.of(stages, config["name"], **about)
+        model = cls.of(stages, config["name"], **about)
+        model.memory.restore(config.get("memory"))
+        return model

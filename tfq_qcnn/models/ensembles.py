@@ -7,40 +7,33 @@ model has its own examples, order and shots, so it ends as it would alone.
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from pydantic import PositiveFloat
 
 from tfq_qcnn.checks import Array
 from tfq_qcnn.engines import shots
 from tfq_qcnn.models.classifier import Classifier
-from tfq_qcnn.options import Count, Options, Share
+from tfq_qcnn.models.steps import Steps, Training
 from tfq_qcnn.states import partners
 
 History = dict[str, list[float]]
 
-# Adam's constants, as Keras has them.
-_DECAYS, _EPSILON = (0.9, 0.999), 1e-7
-
-
-class Training(Options):
-    """Adam on the head's loss."""
-
-    epochs: Count = 300
-    learning_rate: PositiveFloat = 0.03
-    schedule: Literal["constant", "cosine"] = "cosine"
-    batch_size: Count | None = 96
-    validation: Share = 0.2
-    patience: Count | None = 50
-
 
 class Ensemble:
-    """Classifiers with our heads, and the one graph that serves them all."""
+    """Classifiers with our heads, their examples, and the one graph that serves them all."""
 
-    def __init__(self, models: Sequence[Classifier]) -> None:
+    def __init__(self, models: Sequence[Classifier], inputs: Array, labels: Array) -> None:
         self.models, self._first = models, models[0]
+        self.inputs, self._labels = inputs, labels
+        # Each epoch shows an ordered state as itself or as one of its partners, at random.
+        self._forms = np.repeat(np.arange(len(inputs))[:, None], 3, axis=1)
+        if self._first.about.get("partners"):
+            ordered, broken = partners(inputs, labels)
+            self._forms[ordered[::2], 1:] = len(inputs) + np.arange(len(ordered)).reshape(-1, 2)
+            self.inputs = np.concatenate([inputs, broken])
+            self._labels = np.concatenate([labels, labels[ordered]])
         self._shapes = [weight.shape for weight in self._weights(self._first)]
         self._stacks = self._first.quantum.engine(self._first.state_kind).stacks
         self._predict = tf.function(
@@ -94,24 +87,13 @@ class Ensemble:
 
     def fit(
         self,
-        inputs: Array,
-        labels: Array,
         rows: Sequence[tuple[Array, Array]],
         settings: Training,
         on_epoch: Callable[[], Any] = lambda: None,
     ) -> list[History]:
         """Trains each model on its `(training, validation)` rows. Patience keeps the best epoch."""
-        # Each epoch shows an ordered state as itself or as one of its partners, at random.
-        self._forms = np.repeat(np.arange(len(inputs))[:, None], 3, axis=1)
-        if self._first.about.get("partners"):
-            ordered, broken = partners(inputs, labels)
-            self._forms[ordered[::2], 1:] = len(inputs) + np.arange(len(ordered)).reshape(-1, 2)
-            inputs, labels = (
-                np.concatenate([inputs, broken]),
-                np.concatenate([labels, labels[ordered]]),
-            )
         width = len(self.models) if self._stacks else 1
-        steps = _Steps(self._losses, width, self._flat(self._first), inputs, labels)
+        steps = Steps(self._losses, width, self._flat(self._first), self.inputs, self._labels)
         histories: list[History] = []
         for first in range(0, len(self.models), width):
             group = slice(first, first + width)
@@ -146,7 +128,7 @@ class Ensemble:
 
     def _fit(
         self,
-        steps: "_Steps",
+        steps: Steps,
         models: Sequence[Classifier],
         rows: Sequence[tuple[Array, Array]],
         settings: Training,
@@ -199,71 +181,3 @@ class Ensemble:
                 | ({"val_loss": other[:end].tolist()} if watched else {})
             )
         return histories
-
-
-class _Steps:
-    """Adam's steps on a stack of flat weights. The batch is given as row numbers."""
-
-    def __init__(
-        self,
-        losses: Callable[..., tf.Tensor],
-        width: int,
-        flat: Array,
-        inputs: Array,
-        labels: Array,
-    ) -> None:
-        self._losses, self._data = losses, (tf.constant(inputs), tf.constant(labels))
-        self._state = [tf.Variable(np.zeros((width, len(flat)), flat.dtype)) for _ in range(3)]
-        self._draws = tf.Variable(np.zeros((width, 2), np.int64))
-        self._rates = tf.Variable(np.zeros(0, flat.dtype), shape=[None])
-        self._graph = functools.cache(
-            lambda method, shape: tf.function(
-                functools.partial(method), autograph=False
-            ).get_concrete_function(tf.TensorSpec(shape, tf.int64))
-        )
-
-    def start(self, flats: Array, seeds: list[int], settings: Training, n_steps: int) -> None:
-        for variable, value in zip(self._state, (flats, 0 * flats, 0 * flats)):
-            variable.assign(value)
-        self._draws.assign([[seed, 0] for seed in seeds])
-        done = np.arange(n_steps)
-        rates = (
-            settings.learning_rate
-            * np.sqrt(1 - _DECAYS[1] ** (done + 1))
-            / (1 - _DECAYS[0] ** (done + 1))
-        )
-        if settings.schedule == "cosine":
-            rates *= (1 + np.cos(np.pi * done / n_steps)) / 2
-        self._rates.assign(rates.astype(flats.dtype))
-
-    def weights(self) -> Array:
-        return self._state[0].numpy()
-
-    def step(self, rows: Array) -> Array:
-        """Takes a step, and returns each model's summed loss before it."""
-        return self._graph(self._step, rows.shape)(tf.constant(rows)).numpy()
-
-    def test(self, rows: Array) -> Array:
-        return self._graph(self._test, rows.shape)(tf.constant(rows)).numpy()
-
-    def _each(self, flats: tf.Tensor, rows: tf.Tensor, learning: bool) -> tf.Tensor:
-        inputs, labels = (tf.gather(tensor, tf.maximum(rows, 0)) for tensor in self._data)
-        draws = self._draws + [0, 0 if learning else 2**40]
-        return self._losses(flats, inputs, labels, draws, learning)
-
-    def _test(self, rows: tf.Tensor) -> tf.Tensor:
-        return tf.reduce_sum(self._each(self._state[0].value(), rows, False), 1)
-
-    def _step(self, rows: tf.Tensor) -> tf.Tensor:
-        weights, mean, square = self._state
-        flats, counts = weights.value(), tf.cast(rows >= 0, weights.dtype)
-        with tf.GradientTape() as tape:
-            tape.watch(flats)
-            losses = self._each(flats, rows, True)
-        gradient = tape.gradient(losses, flats, counts / tf.reduce_sum(counts, 1, keepdims=True))
-        rate = tf.gather(self._rates, self._draws.value()[0, 1])
-        first = mean.assign_add((gradient - mean) * (1 - _DECAYS[0]))
-        second = square.assign_add((tf.square(gradient) - square) * (1 - _DECAYS[1]))
-        weights.assign_sub(rate * first / (tf.sqrt(second) + _EPSILON))
-        self._draws.assign_add([[0, 1]] * flats.shape[0])
-        return tf.reduce_sum(losses * counts, 1)

@@ -8,7 +8,7 @@ import tensorflow as tf
 from numpy.typing import ArrayLike
 
 from tfq_qcnn.checks import Array, check_count, refuse_rows, shape_error
-from tfq_qcnn.datasets.labels import UNKNOWN, Labels, read_labels
+from tfq_qcnn.datasets.labels import UNKNOWN, read_labels
 from tfq_qcnn.layers.base import plain_python
 
 
@@ -79,15 +79,3 @@ def for_loss(
         read_labels(np.asarray(y)[:, : len(classes)] if are_rows else y, count, classes)
     )
     return np.eye(width, dtype=np.float32)[indices] if wants_rows else indices, indices != UNKNOWN
-
-
-def as_numbers(
-    loss: Any, y: Any, count: int, classes: Sequence[str], width: int
-) -> tuple[Array, Array]:
-    """The same for a regression."""
-    values = np.asarray(y)
-    if isinstance(y, Labels) or values.dtype.kind not in "iuf" or values.size != count * width:
-        raise shape_error("numbers", f"({count}, {width})", values.shape, "Pass no class labels.")
-    values = values.reshape(count, width).astype(float)
-    refuse_rows(~np.isfinite(values).all(axis=1), "Expected finite labels, but row {} is not.")
-    return values, np.ones(count, bool)

@@ -1,8 +1,19 @@
 """Phase diagrams as numbers: discovery, boundaries and familiarity. Needs no TensorFlow."""
 
+from tfq_qcnn.phases.audits import Audit, audit
 from tfq_qcnn.phases.boundaries import boundaries
 from tfq_qcnn.phases.charts import Chart
 from tfq_qcnn.phases.discovery import Discovery, discover
 from tfq_qcnn.phases.readings import channels
+from tfq_qcnn.phases.sizes import extrapolate
 
-__all__ = ["Chart", "Discovery", "boundaries", "channels", "discover"]
+__all__ = [
+    "Audit",
+    "Chart",
+    "Discovery",
+    "audit",
+    "boundaries",
+    "channels",
+    "discover",
+    "extrapolate",
+]

@@ -1,6 +1,7 @@
 """Finds phases without labels, as basins between the ridges on which the window changes fastest."""
 
-from dataclasses import dataclass, replace
+import warnings
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -98,14 +99,23 @@ def discover(
                 merged.merge(*sides)
         basins = np.array([merged[basin] for basin in basins])
 
+    # Refining may find that the ridge runs behind a point, which then changes sides.
+    votes, shares = np.zeros(len(basins)), np.array([line.shares()[1] for line in lines])
+    sides, others = basins[crossed], basins.copy()
+    is_behind = np.c_[shares < 0, shares > 1]
+    np.add.at(votes, crossed, np.where(is_behind, 1, -1) * (sides[:, :1] != sides[:, 1:]))
+    others[crossed[is_behind]] = sides[:, ::-1][is_behind]
+    basins = np.where(votes > 0, others, basins)
+
     # Phases are numbered in the order in which the examples reach them.
     numbers = np.argsort(np.argsort(np.unique(basins[chart.places[1]], return_index=True)[1]))
-    phases = numbers[np.unique(basins, return_inverse=True)[1]]
+    number = dict(zip(np.unique(basins), numbers))
+    phases, sides = (np.vectorize(lambda b: number.get(b, -1), "i")(b) for b in (basins, sides))
     labels = Labels(phases[chart.places[1]], [f"phase {n}" for n in range(len(numbers))])
-    kept = phases[crossed[:, 0]] != phases[crossed[:, 1]]
+    kept = (sides[:, 0] != sides[:, 1]) & (sides >= 0).all(axis=1)
     found = np.reshape([line.estimate() for line in lines], (-1, 3, couplings.shape[1]))[kept]
     table = boundary_table(
-        examples, found[:, 1], found[:, ::2], np.take(labels.classes, phases[crossed[kept]])
+        examples, found[:, 1], found[:, ::2], np.take(labels.classes, sides[kept])
     )
     table["uncertainty"] = np.hypot(
         table["bracket"], is_infinite * RESOLUTION * abs(found[:, 1]).max(axis=1)
@@ -114,7 +124,7 @@ def discover(
         labels,
         table,
         heights[chart.places[1]],
-        replace(examples, labels=labels, classes=labels.classes),
+        examples.labelled(labels),
     )
 
 
@@ -167,6 +177,7 @@ class _Line:
     start: Array
     step: Array
     states: dict[float, Array]
+    is_stuck: bool = False
 
     @classmethod
     def through(cls, pair: Array, couplings: Array, states: Array, inner: Array) -> "_Line":
@@ -185,10 +196,14 @@ class _Line:
         best = int(np.argmax(rates))
         return shares[np.clip(np.arange(best - 1, best + 3), 0, len(shares) - 1)]
 
-    def estimate(self) -> Array:
-        """The couplings at the bracket's start, at the ridge, and at the bracket's end."""
+    def shares(self) -> Array:
+        """Those of the bracket's start, of the ridge, and of the bracket's end."""
         ends = self._steepest()
-        return self.start + ((ends[:-1] + ends[1:]) / 2)[:, None] * self.step
+        return (ends[:-1] + ends[1:]) / 2
+
+    def estimate(self) -> Array:
+        """The couplings at those."""
+        return self.start + self.shares()[:, None] * self.step
 
     def is_smooth(self) -> bool:
         """Whether the ridge has a flat top, once it has been looked at closely enough."""
@@ -206,7 +221,8 @@ class _Line:
         ends = self._steepest()
         widths = np.diff(ends) * [1, 1.01, 1]
         widest = int(widths.argmax())
-        return (ends[widest] + ends[widest + 1]) / 2 if widths[widest] > 1.02 * finest else None
+        is_done = self.is_stuck or widths[widest] <= 1.02 * finest
+        return None if is_done else (ends[widest] + ends[widest + 1]) / 2
 
 
 def _refine(lines: list[_Line], finest: Array, examples: Examples, solving: dict[str, Any]) -> None:
@@ -223,12 +239,16 @@ def _refine(lines: list[_Line], finest: Array, examples: Examples, solving: dict
             return
         points = np.array([line.start + share * line.step for line, share in asked])
         try:
-            found = sweep(examples.family, couplings=points, **examples.solver, **solving)
+            # A point that is not solved only leaves its bracket wider.
+            with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+                distinct = np.unique(points, axis=0)
+                found = sweep(examples.family, couplings=distinct, **examples.solver, **solving)
         except RuntimeError:
-            # No point of this round could be solved, so the brackets stay as wide as they are.
             return
         solved = _windows(found)
         for (line, share), point in zip(asked, points):
             own = (found.couplings == point).all(axis=1)
             if own.any():
                 line.states[share] = roots(solved[own].mean(axis=0, keepdims=True))[0]
+            else:
+                line.is_stuck = True

@@ -1,7 +1,16 @@
 """Figures for any model. Each function draws on the axes it is given, or on new ones."""
 
 from tfq_qcnn.plots.circuits import circuit
-from tfq_qcnn.plots.curves import against, learning_curves
+from tfq_qcnn.plots.curves import against, learning_curves, regression, sizes
 from tfq_qcnn.plots.phases import channels, line_cut, phase_diagram
 
-__all__ = ["against", "channels", "circuit", "learning_curves", "line_cut", "phase_diagram"]
+__all__ = [
+    "against",
+    "channels",
+    "circuit",
+    "learning_curves",
+    "line_cut",
+    "phase_diagram",
+    "regression",
+    "sizes",
+]

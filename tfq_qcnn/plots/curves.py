@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
-from tfq_qcnn.plots.style import axes, colours, legend, literal
+from tfq_qcnn.datasets import Examples
+from tfq_qcnn.plots.style import axes, colours, legend, literal, symbol
 
 
 def learning_curves(
@@ -34,6 +36,7 @@ def learning_curves(
         lower = np.maximum(mean - spread, runs.min(axis=0))
         ax.fill_between(epochs, lower, mean + spread, color=style["color"], alpha=0.18, linewidth=0)
     ax.set(xlabel="epoch", ylabel="loss", yscale="log")
+    ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
     legend(ax)
     return ax
 
@@ -51,8 +54,9 @@ def against(
     """
     ax = axes(ax)
     # Equal steps suit grids of any spacing, and give names and "exact" a place too.
-    values = results[x].drop_duplicates().sort_values()
-    places = results[x].map({value: place for place, value in enumerate(values.dropna())})
+    values = results[x].drop_duplicates()
+    values = values if values.dtype == object else values.sort_values()
+    places = results[x].map({value: place for place, value in enumerate(values)})
     groups = list(
         results.assign(place=places.fillna(len(values) - 1)).groupby(
             ["head", "n_attention"], sort=False
@@ -67,6 +71,37 @@ def against(
     unset = {"shots": "exact", "batch_size": "all"}.get(x, "default")
     ax.set_xticks(range(len(values)), [unset if pd.isna(v) else literal(str(v)) for v in values])
     ax.set(xlabel=x.removeprefix("n_").replace("_", " "), ylabel=y.replace("_", " "))
+    legend(ax)
+    return ax
+
+
+def sizes(boundaries: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
+    """What `studies.boundaries` returns, against `1 / n_qubits`. Stars are extrapolations."""
+    ax = axes(ax)
+    keys = boundaries.columns.difference(["n_qubits", "seeds", "place", "±", "power"], sort=False)
+    groups = list(boundaries.groupby([*keys], sort=False, dropna=False))
+    for (_, rows), colour in zip(groups, colours(len(groups))):
+        x, first = 1 / pd.to_numeric(rows["n_qubits"], errors="coerce").fillna(np.inf), rows.iloc[0]
+        settings = [f"{key} = {first[key]}" for key in keys[:-4]]
+        name = literal(", ".join([f"{first['from']} to {first['to']}", *settings]))
+        for shown, style in (
+            (rows["seeds"].notna(), {"fmt": "o", "markersize": 4, "label": name}),
+            (rows["seeds"].isna(), {"fmt": "*", "markersize": 11}),
+        ):
+            ax.errorbar(x[shown], rows["place"][shown], rows["±"][shown], c=colour, **style)
+    ax.set(xlabel="1 / qubits", ylabel=symbol(boundaries["coupling"].iloc[0]))
+    legend(ax)
+    return ax
+
+
+def regression(predicted: ArrayLike, examples: Examples, *, ax: Axes | None = None) -> Axes:
+    """Predicted numbers `(count, quantities)` against the examples' own."""
+    ax, true = axes(ax), examples.labels.T
+    names = [*map(symbol, examples.classes)] or [str(index) for index in range(len(true))]
+    for name, x, y, colour in zip(names, true, np.transpose(predicted), colours(len(true))):
+        ax.scatter(x, y, s=10, color=colour, label=name)
+    ax.axline((true.mean(),) * 2, slope=1, color="black", linewidth=0.8, zorder=0)
+    ax.set(xlabel="true", ylabel="predicted")
     legend(ax)
     return ax
 

@@ -1,64 +1,90 @@
-"""Phase diagrams and cuts through them, with the reference boundaries."""
+"""Phase diagrams, cuts through them, and what each channel sees."""
 
+import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
-import scipy.spatial
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.patches import Patch, Polygon
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
 
-from tfq_qcnn.checks import Array, check_choice
+from tfq_qcnn import phases
+from tfq_qcnn.checks import check_choice
 from tfq_qcnn.datasets import Examples
-from tfq_qcnn.phases import readings
-from tfq_qcnn.phases.charts import TRIANGLE, Chart
-from tfq_qcnn.plots.style import axes, colours, literal, symbol
+from tfq_qcnn.phases.readings import predictions
+from tfq_qcnn.plots.painting import REFERENCE, Canvas
+from tfq_qcnn.plots.style import axes, colours, literal
 
-_PIXELS = 600
-_MOST_CHANNELS = 8
+_MOST_CHANNELS = 4
+_INK, _RED = "#222222", "#C00000"
 
 
 def phase_diagram(
     model: Any,
-    examples: Examples,
+    examples: Examples | None = None,
     *,
     trained_on: Examples | None = None,
+    boundaries: pd.DataFrame | bool = True,
+    audit: phases.Audit | None = None,
     legend: bool = True,
     ax: Axes | None = None,
 ) -> Axes:
-    """Predicted phases over a line, a plane or a triangle. Dashes mark the reference boundaries.
+    """Phases over a line, a plane or a triangle. It stays blank where no state was computed.
 
     Args:
-        model: A classifier, its probabilities for `examples`, or `None` for the reference itself.
-        examples: Ground states, with their couplings.
+        model: A classifier, its probabilities for `examples`, what `discover` returns, or `None`
+            for the examples' own labels.
+        examples: Ground states, with their couplings. A discovery brings its own.
         trained_on: Examples to mark with dots.
-        legend: Whether to name the colours.
+        boundaries: Whether to draw them with their uncertainty, or a table of them to draw.
+        audit: Findings to write above the figure, and transitions to draw in red.
+        legend: Whether to name the colours and lines.
         ax: Where to draw.
     """
-    ax, chart = axes(ax), Chart.of(examples)
-    if model is None:
-        values, names = np.eye(len(examples.classes))[examples.labels], examples.classes
+    found = model if isinstance(model, phases.Discovery) else None
+    examples = found.examples if found else examples
+    if examples is None or (model is None and examples.labels is None):
+        raise ValueError("Expected a discovery, a model and examples, or examples with labels.")
+    canvas, lines = Canvas(axes(ax), examples), {}
+    if found or model is None:
+        names = examples.classes
+        values = np.asarray(examples.labels)[:, None] == np.arange(len(names))
     else:
-        values, names = readings.predictions(model, examples)
-    _draw(ax, chart, examples, values, exact=model is None)
+        values, names = predictions(model, examples)
+    if found and canvas.is_line:
+        for inside, colour in zip(values.T, colours(len(names))):
+            canvas.curve(np.where(inside, found.rates, np.nan), color=colour)
+        canvas.ax.set(ylabel="rate of change of the window", ylim=(0, None))
+    else:
+        canvas.classes(values)
+
+    if boundaries is True and model is not None:
+        boundaries = found.boundaries if found else phases.boundaries(values, examples)
+    for name, table, colour in (
+        ("boundary", boundaries, _INK),
+        ("transition in the states", audit and audit.transitions, _RED),
+    ):
+        if isinstance(table, pd.DataFrame) and len(table):
+            canvas.boundaries(table, colour)
+            lines[name] = {"color": colour}
+    if canvas.reference():
+        lines["known, infinite chain"] = REFERENCE
     if trained_on is not None:
-        marks = trained_on.couplings @ chart.forward
-        height = marks[:, 1] if marks.shape[1] == 2 else np.full(len(marks), -0.04)
-        ax.scatter(
-            marks[:, 0],
-            height,
-            s=9 if len(marks) < 200 else 3,
-            c="white",
-            edgecolors="black",
-            linewidths=0.5,
-            clip_on=False,
-            zorder=4,
-        )
+        x, *y = (trained_on.couplings @ canvas.chart.forward).T
+        dots = {"color": "black", "marker": "o", "markerfacecolor": "white", "linestyle": ""}
+        lines["trained on"] = dots = dots | {"markersize": 3, "markeredgewidth": 0.5}
+        size = {"markersize": 1.6, "markeredgewidth": 0.3} if len(x) > 200 else {}
+        canvas.ax.plot(x, y[0] if y else 0 * x - 0.04, **dots | size, clip_on=False, zorder=4)
+    if audit and audit.findings:
+        text = "\n".join(textwrap.fill(literal(line), 62) for line in audit.findings)
+        canvas.ax.set_title(text, loc="left", color=_RED, fontsize="small")
     if legend:
-        _legend(ax, names, loc="upper center", bbox_to_anchor=(0.5, -0.16))
-    return ax
+        _legend(canvas.ax, names, lines, loc="upper center", bbox_to_anchor=(0.5, -0.17))
+    return canvas.ax
 
 
 def line_cut(
@@ -78,105 +104,47 @@ def line_cut(
         styles: Matplotlib line options under the same names.
         ax: Where to draw.
     """
-    ax, chart = axes(ax), Chart.of(examples)
-    if chart.points.shape[1] != 1:
+    canvas = Canvas(axes(ax), examples)
+    if not canvas.is_line:
         raise ValueError("Expected examples along a line, but they fill a plane.")
-    order = np.argsort(chart.points[:, 0])
     for (name, model), colour in zip(models.items(), colours(len(models))):
-        values, names = readings.predictions(model, examples)
+        values, names = predictions(model, examples)
         check_choice("phase", phase, names)
-        style = {"color": colour, **(styles or {}).get(name, {})}
-        ax.plot(
-            chart.points[order, 0], values[order, names.index(phase)], label=literal(name), **style
-        )
-    _frame_line(ax, chart, examples)
-    ax.set_ylabel(f"P({literal(phase)})")
-    ax.legend(frameon=False, fontsize="small")
-    return ax
+        style = {"color": colour, "label": literal(name), **(styles or {}).get(name, {})}
+        canvas.curve(values[:, names.index(phase)], **style)
+    canvas.reference()
+    canvas.ax.set(ylabel=f"probability of {literal(phase)}", ylim=(-0.04, 1.04))
+    canvas.ax.legend(frameon=False, fontsize="small")
+    return canvas.ax
 
 
 def channels(model: Any, examples: Examples) -> Figure:
-    """For the eight likeliest channels: weight, probability and classes over the phase diagram."""
-    chart, found = Chart.of(examples), readings.channels(model, examples.states)
-    names = readings.predictions(model, examples)[1]
-    shown = np.sort(np.argsort(-found.probabilities.mean(axis=0))[:_MOST_CHANNELS])
-    size = (max(3.2 * len(shown), 5), 6.2)
+    """For the four likeliest channels: how often each occurs, and the class from it alone."""
+    found = phases.channels(model, examples.states)
+    means = found.probabilities.mean(axis=0)
+    shown = np.sort(np.argsort(-means)[:_MOST_CHANNELS])
+    size = (max(2.9 * len(shown), 4) + 1, 6)
     figure, grid = plt.subplots(2, len(shown), figsize=size, squeeze=False, layout="constrained")
     for channel, (top, bottom) in zip(shown, grid.T):
-        _draw(axes(top), chart, examples, found.probabilities[:, [channel]])
-        _draw(axes(bottom), chart, examples, found.distributions[:, channel, : len(names)])
+        alone = found.distributions * (np.arange(len(means)) == channel)[:, None]
+        values, names = predictions(np.asarray(model.head(alone)), examples)
+        image = Canvas(axes(top), examples).shares(found.probabilities[:, channel])
+        Canvas(axes(bottom), examples).classes(values * alone.any(axis=(1, 2))[:, None])
         bits = np.binary_repr(channel, len(model.quantum.attention_qubits))
-        weight = "" if found.weights is None else f", weight {found.weights[channel]:.2f}"
-        top.set_title(f"Channel {bits}{weight}", pad=16)
-        bottom.set_title("Outcomes within it", pad=16)
-    if chart.points.shape[1] == 2:
-        figure.colorbar(
-            grid[0, 0].images[0], ax=grid[0], label="probability of the channel", shrink=0.8
-        )
-    _legend(figure, names, loc="outside lower center")
+        weight = "" if found.weights is None else f", weight {found.weights[channel]:.3g}"
+        top.set_title(f"Channel {bits}{weight}", pad=14, fontsize="medium")
+        bottom.set_title("The class from it alone", pad=14, fontsize="medium")
+    if image:
+        figure.colorbar(image, ax=grid[0], label="probability of the channel", shrink=0.8)
+    _legend(figure, names, {}, loc="outside lower center")
     return figure
 
 
-def _legend(where: Axes | Figure, names: Sequence[str], **place: Any) -> None:
-    patches = [
-        Patch(color=tuple(c), label=literal(name)) for name, c in zip(names, colours(len(names)))
+def _legend(
+    where: Axes | Figure, names: Sequence[str], lines: Mapping[str, Any], **place: Any
+) -> None:
+    handles = [
+        *(Patch(color=tuple(c), label=literal(n)) for n, c in zip(names, colours(len(names)))),
+        *(Line2D([], [], label=name, **style) for name, style in lines.items()),
     ]
-    where.legend(
-        handles=patches, ncols=min(len(names), 3), frameon=False, fontsize="small", **place
-    )
-
-
-def _draw(ax: Axes, chart: Chart, examples: Examples, values: Array, exact: bool = False) -> None:
-    """Draws `values (count, classes)` as a mix of class colours, or one column in greys."""
-    palette = colours(values.shape[1]) if values.shape[1] > 1 else np.zeros((1, 3))
-    if chart.points.shape[1] == 1:
-        order = np.argsort(chart.points[:, 0])
-        for column, colour in zip(values.T, palette):
-            ax.plot(chart.points[order, 0], column[order], color=colour)
-        ax.set_ylabel("probability")
-        _frame_line(ax, chart, examples)
-        return
-
-    is_triangle = len(chart.names) == 3
-    corners = TRIANGLE if is_triangle else chart.points
-    low, high = corners.min(axis=0), corners.max(axis=0)
-    x, y = np.linspace(low, high, _PIXELS).T
-    pixels = np.stack(np.meshgrid(x, y), -1)
-    phases = _reference(chart, examples, pixels)
-    nearest = scipy.spatial.KDTree(chart.points / (high - low)).query(pixels / (high - low))[1]
-    shown = np.eye(values.shape[1])[phases] if exact and phases.max() >= 0 else values[nearest]
-    # What no class claims shows as white.
-    image = (1 - shown @ (1 - palette)).clip(0, 1) if values.shape[1] > 1 else shown[..., 0]
-    extent = (low[0], high[0], low[1], high[1])
-    artist = ax.imshow(image, "Greys", vmin=0, vmax=1, origin="lower", extent=extent, aspect="auto")
-    # One line for each pair of phases, or the dashes of two outlines would fill each other's gaps.
-    for later in range(1, phases.max() + 1):
-        sides: Any = np.ma.masked_array(phases == later, (phases < 0) | (phases > later))
-        if sides.any() and not sides.all():
-            ax.contour(x, y, sides, [0.5], colors="black", linewidths=1.2, linestyles="dashed")
-    if not is_triangle:
-        ax.set(xlabel=symbol(chart.names[0]), ylabel=symbol(chart.names[1]))
-        return
-    outline = Polygon(TRIANGLE, fill=False, linewidth=0.8, clip_on=False)
-    ax.add_patch(outline)
-    artist.set_clip_path(outline)
-    total = chart.couplings(TRIANGLE)[0] @ (np.ptp(examples.couplings, axis=0) > 1e-12)
-    for name, corner, offset in zip(chart.names, TRIANGLE, ((8, -13), (-8, -13), (0, 5))):
-        ax.annotate(
-            f"{symbol(name)} = {total:g}", corner, offset, textcoords="offset points", ha="center"
-        )
-    ax.set(aspect="equal", ylim=(-0.02, 0.95))
-    ax.axis("off")
-
-
-def _frame_line(ax: Axes, chart: Chart, examples: Examples) -> None:
-    x = np.linspace(chart.points.min(), chart.points.max(), 4 * _PIXELS)
-    phases = _reference(chart, examples, x[:, None])
-    for place in x[1:][(phases[1:] != phases[:-1]) & (np.minimum(phases[1:], phases[:-1]) >= 0)]:
-        ax.axvline(place, color="black", linewidth=1, linestyle="dashed")
-    ax.set(xlabel=symbol(chart.names[0]), ylim=(-0.04, 1.04))
-
-
-def _reference(chart: Chart, examples: Examples, points: Array) -> Array:
-    assert examples.family is not None
-    return examples.family.phase(chart.couplings(points))
+    where.legend(handles=handles, ncols=3, frameon=False, fontsize="small", **place)

@@ -9,6 +9,10 @@ from matplotlib.colors import to_rgba_array
 
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
 _PALETTE = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442", "#555555"]
+_GREEK = (
+    "[Dd]elta|[Gg]amma|[Ll]ambda|[Oo]mega|[Pp]hi|[Pp]si|[Ss]igma|[Tt]heta|[Xx]i"
+    "|alpha|beta|chi|epsilon|eta|kappa|mu|nu|pi|rho|tau|zeta"
+)
 
 
 def colours(count: int) -> np.ndarray:
@@ -43,11 +47,16 @@ def literal(text: str) -> str:
 
 
 def symbol(name: str) -> str:
-    """A coupling's name, typeset if it is a letter with at most a subscript."""
-    parts = re.fullmatch(
-        r"([A-Za-z]|delta|kappa|alpha|beta|gamma|lambda|mu)(?:_([A-Za-z0-9]+))?", name
-    )
-    if not parts:
+    """A coupling's name as mathematics: `delta`, `g_zxz`, `J2`, `Jp` and `h/J` are all typeset."""
+    if not re.fullmatch(r"[A-Za-z0-9_'/ ()*+.-]+", name):
         return literal(name)
-    letter = parts[1] if len(parts[1]) == 1 else "\\" + parts[1]
-    return f"${letter}_{{{parts[2]}}}$" if parts[2] else f"${letter}$"
+
+    def typeset(word: re.Match[str]) -> str:
+        parts = re.fullmatch(rf"({_GREEK}|[A-Za-z])(?:_([^_]+)|(\d+|[a-z]{{1,2}}))?", word[0])
+        if not parts:
+            return r"\mathit{" + word[0].replace("_", r"\_") + "}"
+        index = parts[2] or parts[3]
+        return "\\" * (len(parts[1]) > 1) + parts[1] + (f"_{{{index}}}" if index else " ")
+
+    text = re.sub(r"[A-Za-z_]\w*", typeset, name)
+    return "$" + re.sub(r"\s*\*\*\s*([\d.]+)", r"^{\1}", text).replace("*", r"\cdot ").strip() + "$"

@@ -6,17 +6,19 @@ eigenvector of their covariance is then the order parameter, and its sign tells 
 
 import numpy as np
 
-from tfq_qcnn.checks import Array
+from tfq_qcnn.checks import Array, check_memory
 
 ORDERED = 0.7
 """The share of the largest possible variance from which a state counts as ordered."""
 
-_SPINS = np.array([[[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]])
+PAULIS = np.array([[[1, 0], [0, 1]], [[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]])
+_SPINS = PAULIS[1:]
 
 
 def partners(roots: Array) -> Array:
     """For one state `roots @ roots.conj().T`, the roots of its two partners, or of none."""
     n_qubits, roots = len(roots).bit_length() - 1, roots / np.linalg.norm(roots)
+    check_memory("Breaking a symmetry", 150 * n_qubits * roots.size, "Pass partners=False.")
     turned = np.array([_on(spin, site, roots) for site in range(n_qubits) for spin in _SPINS])
     turned = turned.reshape(3 * n_qubits, -1)
     means = (turned @ roots.conj().ravel()).real

@@ -97,3 +97,9 @@ def as_measured(matrices: Array, basis: str | None) -> Array:
     states = functools.reduce(np.kron, [one] * KINDS["densities"].n_qubits(matrices))
     chances = (states.conj() * (matrices @ states)).sum(axis=1).real
     return states * chances[:, None] @ states.conj().T
+
+
+def basis_of(matrices: Array) -> str | None:
+    """The one basis in which all these density matrices are diagonal, if there is one."""
+    some = as_measured(matrices[:: len(matrices) // 32 + 1], None)
+    return next((b for b in "ZXY" if np.allclose(as_measured(some, b), some, atol=1e-7)), None)

@@ -3,6 +3,7 @@ from .paper import comparison as comparison
 from .paper import reproduce as reproduce
 from .predicting import predict as predict
 from .records import load as load
+from .summaries import boundaries as boundaries
 from .summaries import study as study
 from .summaries import summary as summary
 from .training import train as train

@@ -12,13 +12,15 @@ from tfq_qcnn.datasets.labels import UNKNOWN, most_probable, numbers
 from tfq_qcnn.layers.encodings import ENCODINGS
 from tfq_qcnn.models import Classifier, qcnn_classifier
 from tfq_qcnn.models.ensembles import Ensemble
+from tfq_qcnn.phases import familiarity
 from tfq_qcnn.states import KINDS
 from tfq_qcnn.states.circuits import qubits_of
-from tfq_qcnn.studies.problem import Problem
-from tfq_qcnn.studies.sources import Loaded
+from tfq_qcnn.studies.problem import Loaded, Problem
 
 DRAWS = 10
 """With shots, a score is the mean over this many samples, as one is noisier than heads differ."""
+
+_SHORT = 16
 
 
 class Fitted(NamedTuple):
@@ -38,31 +40,36 @@ def train_and_score(
 ) -> list[Fitted]:
     """Trains the problem's model on its examples, from each of the `seeds`."""
     train, test, settings = loaded.data.train, loaded.data.test, problem.training
-    if train.labels is None or len(set(train.labels.tolist()) - {UNKNOWN}) < 2:
+    classifies = problem.model.classifies
+    if train.labels is None or (classifies and len(set(train.labels.tolist()) - {UNKNOWN}) < 2):
         raise ValueError("Expected training examples with labels of two or more classes.")
     both, helds = train + test, [train.held_out(settings.validation, seed) for seed in seeds]
-    known = np.asarray(both.labels != UNKNOWN)
+    known = np.asarray(both.labels != UNKNOWN) if classifies else True
     parts = [np.where(known, np.r_[held, np.full(len(test), 2)], -1) for held in helds]
     models = [classifier(problem, train, loaded.source, seed) for seed in seeds]
     inputs = models[0].rounded(models[0].checked_inputs(both.states))
     rows = [(np.flatnonzero(part == 0), np.flatnonzero(part == 1)) for part in parts]
-    ensemble = Ensemble(models)
-    histories = ensemble.fit(
-        inputs[: len(train)], np.asarray(train.labels), rows, settings, on_epoch
-    )
+    for model in models * (not classifies):
+        model.adapt(train.labels)
+    ensemble = Ensemble(models, inputs[: len(train)], np.asarray(train.labels))
+    histories = ensemble.fit(rows, settings, on_epoch)
 
+    # The partners of the training states are familiar too.
+    inputs = np.concatenate([inputs, ensemble.inputs[len(train) :]])
+    seen = np.r_[: len(train), len(both) : len(inputs)]
+    seen = seen[familiarity.kept_rows(len(seen), 2 ** len(models[0].quantum.program.measured))]
+    states = None if train.kind == "features" else familiarity.of_states(inputs[seen])
     fitted = []
     for model, history, part in zip(models, histories, parts):
-        model.compile(
-            tf.keras.optimizers.Adam(settings.learning_rate), "sparse_categorical_crossentropy"
-        )
-        _, draws = ensemble.predict(model, inputs, DRAWS if problem.model.shots else 1)
-        scores: dict[str, float] = {}
+        loss = "sparse_categorical_crossentropy" if classifies else "mse"
+        model.compile(tf.keras.optimizers.Adam(settings.learning_rate), loss)
+        tables, draws = ensemble.predict(model, inputs, DRAWS if problem.model.shots else 1)
+        model.memory.held = familiarity.Memory(familiarity.of_tables(tables[seen]), states)
+        draws, scores = draws[:, : len(both)], {}
         for index, name in enumerate(("train", "validation", "test")):
             if index in part:
-                scores |= score(
-                    draws[:, part == index], both.labels[part == index], model.classes, name
-                )
+                found = score(draws[:, part == index], both.labels[part == index], model)
+                scores |= {f"{name}_{key}": value for key, value in found.items()}
         predictions = {"train": draws[0, : len(train)], "test": draws[0, len(train) :]}
         fitted.append(Fitted(model, history, scores, predictions))
     return fitted
@@ -72,15 +79,18 @@ def classifier(
     problem: Problem, examples: Examples, source: dict[str, Any], seed: int
 ) -> Classifier:
     """`qcnn_classifier` for the size and kind of these examples."""
-    classes = examples.classes or numbers(max(examples.labels) + 1)
+    count = max(examples.labels) + 1 if problem.model.classifies else examples.labels.shape[1]
+    classes = examples.classes or numbers(count)
     size = KINDS[examples.kind].n_qubits(examples.states)
     options = {
-        **dict(problem.model),
+        **problem.model.options(),
         "n_classes": classes,
         "source": source,
         "seed": seed,
         "inputs": examples.kind,
     }
+    if examples.family and examples.kind == "vectors" and problem.model.partners is None:
+        options["partners"] = size <= _SHORT
     if examples.kind == "circuits":
         kind = "circuits" if problem.model.backend == "tfq" else "vectors"
         options |= {"qubits": qubits_of(examples.states), "inputs": kind}
@@ -89,18 +99,24 @@ def classifier(
         deviation[np.ptp(examples.states, axis=0) == 0] = 1
         encoding = ENCODINGS[problem.source.encoding]
         suited = encoding.suited(mean, deviation)
-        fewest = max(2, (len(classes) - 1).bit_length() + problem.model.n_attention)
+        n_attention = 1 if problem.model.n_attention is None else problem.model.n_attention
+        fewest = max(2, (len(classes) - 1).bit_length() + n_attention)
         suited["n_qubits"] = size = problem.source.n_qubits or max(fewest, suited["n_qubits"])
         layer = encoding(**suited, name="encoding", dtype=problem.model.dtype)
         options |= {"encoding": layer, "n_features": len(mean)}
     return qcnn_classifier(size, **options)
 
 
-def score(draws: Array, labels: Array, classes: Sequence[str], part: str) -> dict[str, float]:
-    """Cross-entropy and accuracy of `(draws, examples, outputs)`. An unknown class is an error."""
+def score(draws: Array, labels: Array, model: Classifier) -> dict[str, float]:
+    """Those of `(draws, examples, outputs)`. A class unknown to the model counts as wrong."""
+    if not model.classifies:
+        squares = ((draws - labels) ** 2).mean(axis=(0, 1))
+        scaled = squares / model.head.scaling.numpy()[1] ** 2
+        return {"loss": float(scaled.mean()), "rmse": float(np.sqrt(squares.mean()))}
     outputs, labels = draws.reshape(-1, draws.shape[-1]), np.tile(np.asarray(labels), len(draws))
-    right = np.where(labels < len(classes), outputs[range(len(labels)), labels % len(classes)], 0)
+    count = len(model.classes)
+    right = np.where(labels < count, outputs[range(len(labels)), labels % count], 0)
     return {
-        f"{part}_loss": float(-np.log(right.astype(float).clip(1e-30)).mean()),
-        f"{part}_accuracy": float(np.mean(most_probable(outputs, classes) == labels)),
+        "loss": float(-np.log(right.astype(float).clip(1e-30)).mean()),
+        "accuracy": float(np.mean(most_probable(outputs, model.classes) == labels)),
     }

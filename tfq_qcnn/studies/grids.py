@@ -7,10 +7,11 @@ from typing import Any, get_args, get_origin
 
 from tfq_qcnn.checks import suggestion
 from tfq_qcnn.layers.heads import HEADS
-from tfq_qcnn.models.ensembles import Training
+from tfq_qcnn.models.steps import Training
 from tfq_qcnn.options import Options
+from tfq_qcnn.studies.hamiltonians import Hamiltonian
 from tfq_qcnn.studies.problem import Model, Problem
-from tfq_qcnn.studies.sources import Data, Hamiltonian
+from tfq_qcnn.studies.sources import Data
 
 MOST_RUNS = 100_000
 

@@ -2,17 +2,21 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from tfq_qcnn import datasets, hardware
+from tfq_qcnn.checks import Array
 from tfq_qcnn.datasets import Examples
 from tfq_qcnn.datasets.labels import most_probable, read_labels
 from tfq_qcnn.io import PathLike
 from tfq_qcnn.io.tables import read_sheet
 from tfq_qcnn.models import Classifier, load_model, rebuild
 from tfq_qcnn.physics import Family
+from tfq_qcnn.states.windows import as_measured
 
 logger = logging.getLogger("tfq_qcnn")
 
@@ -35,108 +39,161 @@ def predict(
     couplings: PathLike | None = None,
     table: PathLike | None = None,
     counts: PathLike | None = None,
+    shadows: PathLike | Sequence[PathLike] | None = None,
+    basis: str | None = None,
     shots: int | None = None,
+    confidence: float | None = None,
     processor: str | None = None,
-    layers: int = 2,
+    layers: int | None = None,
 ) -> pd.DataFrame:
-    """A row for each input of one file: the predicted class, and every class's probability.
+    """A row for each input: its class, every class's probability, and whether it is `familiar`.
 
     Args:
         model: A `.keras` file.
-        states: A NumPy file of state vectors, in the `qubit_order` `"cirq"` or `"qiskit"`.
-        qubit_order: That of the states, or of the bits of the counts.
-        couplings: A CSV file with a column for each coupling of the model's Hamiltonian.
+        states: A NumPy file of states. A model of windows takes those of longer chains too.
+        qubit_order: `"cirq"` or `"qiskit"`: that of the states, or of the bits of the counts.
+        couplings: A CSV file with a column for each parameter of the model's Hamiltonian.
         table: A CSV file with the columns that the model was trained on.
         counts: A file of measured counts, for `hardware.read_counts`.
+        shadows: Files of measurements, for `datasets.read_shadows`.
+        basis: That of those files which name none, by default `"Z"`.
         shots: Measures this many times, in place of the model's own setting.
+        confidence: Stops earlier, once a class is this probable.
         processor: A virtual processor to run on, after a shallow state preparation.
-        layers: The depth of that preparation.
+        layers: The depth of that preparation, by default 2.
     """
-    if sum(path is not None for path in (states, couplings, table, counts)) != 1:
-        raise ValueError("Expected exactly one of states, couplings, table and counts.")
-    classifier = load_classifier(model)
+    if sum(path is not None for path in (states, couplings, table, counts, shadows)) != 1:
+        raise ValueError("Expected exactly one of states, couplings, table, counts and shadows.")
+    for is_idle, message in (
+        (qubit_order and not (states or counts), "a qubit order only with states or counts"),
+        (basis and not shadows, "a basis only with shadows"),
+        (layers is not None and not processor, "layers only with a processor"),
+        ((processor or confidence) and shots is None, "shots with a processor or a confidence"),
+        (shots is not None and (counts or shadows), "no shots with data that are already measured"),
+    ):
+        if is_idle:
+            raise ValueError(f"Expected {message}.")
+    classifier, measured = load_classifier(model), None
     if counts is not None:
-        if shots is not None or processor is not None:
-            raise ValueError(
-                "Expected neither shots nor a processor with counts, which are already measured."
-            )
         names, measured = hardware.read_counts(counts, classifier, qubit_order=qubit_order)
-        result = prediction_table(
-            hardware.predict_from_counts(classifier, measured), classifier.classes
-        )
-        result.insert(0, "input", names)
-        return result
-    if processor is not None and shots is None:
-        raise ValueError("Expected a number of shots with a processor.")
-    device = (
-        None if processor is None else hardware.Processor(processor, seed=classifier.quantum.seed)
-    )
-
-    examples = _examples(classifier, states, qubit_order, couplings, table)
-    inputs = examples.states
-    if device is not None:
-        if classifier.kind == "features":
-            inputs = classifier.layers[1](inputs).numpy()
-        inputs, fidelities = hardware.shallow_circuits(
-            inputs, classifier.quantum.qubits, layers=layers
-        )
-        logger.warning(
-            f"Preparation fidelity: {fidelities.mean():.3f}, at worst {fidelities.min():.3f}."
-        )
-        logger.warning(
-            f"On {processor}: {device.compile(inputs[0] + classifier.quantum.measured_circuit())}."
-        )
-        measured = hardware.measure(classifier, inputs, device, shots=shots or 0)
-        probabilities = hardware.predict_from_counts(classifier, measured)
+        examples = Examples(measured, kind="features", names=names)
     else:
-        runner = classifier if shots is None else rebuild(classifier, shots=shots)
-        probabilities = runner.predict(inputs, verbose=0)
-    return prediction_table(probabilities, classifier.classes, examples)
-
-
-def _examples(
-    model: Classifier,
-    states: PathLike | None,
-    qubit_order: str | None,
-    couplings: PathLike | None,
-    table: PathLike | None,
-) -> Examples:
-    if (model.kind == "features") != (table is not None):
-        wanted = "a table" if model.kind == "features" else "states or couplings"
-        raise ValueError(f"Expected {wanted} for this model, which takes {model.kind}.")
-    if table is not None:
-        rows = read_sheet(table)
-        return Examples(
-            rows.numbers(model.source.get("columns") or list(rows.cells)), kind="features"
+        device = processor and hardware.Processor(processor, seed=classifier.quantum.seed)
+        if (classifier.kind == "features") != (table is not None):
+            wanted = "a table" if classifier.kind == "features" else "states or couplings"
+            raise ValueError(f"Expected {wanted} for this model, which takes {classifier.kind}.")
+        examples = (
+            _rows(classifier, table)
+            if table is not None
+            else _shadows(classifier, shadows, basis or "Z")
+            if shadows is not None
+            else _states(classifier, states, qubit_order)
+            if states is not None
+            else _ground_states(classifier, couplings)
         )
-    if states is not None:
-        if qubit_order is None:
-            raise ValueError(
-                "Expected the states' qubit order, 'cirq' or 'qiskit', which the file cannot tell."
+        if device:
+            inputs = _circuits(classifier, examples.states, device, layers)
+        if shots and (device or confidence is not None):
+            given = inputs if device else examples.states
+            measured = hardware.measure(
+                classifier, given, device or None, shots=shots, confidence=confidence
             )
-        return Examples(datasets.read_states(states, qubit_order=qubit_order).states)
-    stored = model.source.get("family")
-    if couplings is None or stored is None or None in stored["terms"].values():
+
+    is_known = classifier.memory.held is not None
+    if measured is None:
+        runner = classifier if shots is None else rebuild(classifier, shots=shots)
+        outputs = runner.predict(examples.states, verbose=0)
+        familiar = is_known and classifier.is_familiar(examples.states, shots=examples.shots)
+    else:
+        outputs = hardware.predict_from_counts(classifier, measured)
+        familiar = is_known and hardware.is_familiar(classifier, measured)
+    if is_known and not np.all(familiar):
+        logger.warning(
+            f"{np.sum(~familiar)} of {len(outputs)} inputs are unlike anything that this model was "
+            "trained on. Distrust the rows whose column 'familiar' is False."
+        )
+    result = prediction_table(outputs, classifier, examples, familiar if is_known else None)
+    return result if confidence is None else result.assign(shots=np.sum(measured, axis=(1, 2)))
+
+
+def _rows(model: Classifier, path: PathLike) -> Examples:
+    rows = read_sheet(path)
+    return Examples(rows.numbers(model.source.get("columns") or list(rows.cells)), kind="features")
+
+
+def _shadows(model: Classifier, paths: Any, basis: str) -> Examples:
+    if model.kind != "densities":
+        raise ValueError(f"Expected a model of windows for shadows, but this takes {model.kind}.")
+    size, needed = len(model.quantum.qubits), model.source.get("basis")
+    stride = model.source.get("stride", 1)
+    found = datasets.read_shadows(paths, None, size, basis=basis, stride=stride)
+    for letter in needed or "XYZ":
+        if letter + "I" * (size - 1) in found.unmeasured:
+            raise ValueError(
+                f"Expected measurements in the basis {letter}, which this model reads, but a "
+                "record "
+                "has none. For bit strings, train with the `basis` that they were measured in."
+            )
+    return replace(found, states=as_measured(found.states, needed))
+
+
+def _states(model: Classifier, path: PathLike, qubit_order: str | None) -> Examples:
+    if qubit_order is None:
+        raise ValueError(
+            "Expected the states' qubit order, 'cirq' or 'qiskit', which the file cannot tell."
+        )
+    found = Examples(
+        datasets.read_states(path, qubit_order=qubit_order, numbers=not model.classifies).states
+    )
+    if model.kind != "densities":
+        return found
+    known = {key: model.source[key] for key in ("stride", "basis") if key in model.source}
+    return found.windows(len(model.quantum.qubits), **known)
+
+
+def _ground_states(model: Classifier, path: Any) -> Examples:
+    family = Family.restored(model.source["family"]) if "family" in model.source else None
+    if family is None or not family.is_complete:
         raise ValueError("Expected states, since this model was not saved with its Hamiltonian.")
-    family = Family.restored(stored)
-    points = read_sheet(couplings).numbers(family.parameters)
     solver = {
         "method": "dmrg" if model.kind == "mps" else "exact",
         **model.source.get("solver", {}),
     }
-    return datasets.sweep(family, len(model.quantum.qubits), points, **solver)
+    # A model of whole chains may have been rebuilt for another length.
+    if model.kind != "densities":
+        solver["n_qubits"] = len(model.quantum.qubits)
+    return datasets.sweep(family, couplings=read_sheet(path).numbers(family.parameters), **solver)
+
+
+def _circuits(model: Classifier, inputs: Any, device: Any, layers: int | None) -> Any:
+    if model.state_kind == "densities":
+        raise ValueError("Expected state vectors on a processor. Run windows with hardware.Chain.")
+    inputs = model.layers[1](inputs).numpy() if model.kind == "features" else inputs
+    circuits, fidelities = hardware.shallow_circuits(
+        inputs, model.quantum.qubits, layers=2 if layers is None else layers
+    )
+    whole = device.compile(circuits[0] + model.quantum.measured_circuit())
+    logger.warning(
+        f"Preparation fidelity: {fidelities.mean():.3f}, at worst {fidelities.min():.3f}. "
+        f"On the processor: {whole}."
+    )
+    return circuits
 
 
 def prediction_table(
-    probabilities: np.ndarray, classes: Sequence[str], examples: Examples | None = None
+    outputs: Array, model: Classifier, examples: Examples, familiar: Any = None
 ) -> pd.DataFrame:
-    """Any couplings and known labels, then the predicted class and each class's probability."""
-    columns: dict[str, np.ndarray] = {}
-    if examples is not None and examples.family is not None:
+    """What is known about each input, and then what the model says."""
+    columns: dict[str, Any] = {} if examples.names is None else {"input": examples.names}
+    if examples.family is not None:
         columns |= dict(zip(examples.family.parameters, examples.couplings.T))
-    if examples is not None and examples.labels is not None:
-        columns["label"] = read_labels(examples.labels, len(examples)).names
-    columns["prediction"] = most_probable(probabilities, classes).names
-    return pd.DataFrame(
-        columns | {f"p({name})": column for name, column in zip(classes, probabilities.T)}
-    )
+    if not model.classifies:
+        known = examples.labels.T if np.ndim(examples.labels) == 2 else ()
+        columns |= dict(zip(model.classes, known))
+    else:
+        if examples.labels is not None:
+            columns["label"] = read_labels(examples.labels, len(examples)).names
+        columns["prediction"] = most_probable(outputs, model.classes).names
+    heading = "p({})" if model.classifies else "predicted {}"
+    columns |= dict(zip(map(heading.format, model.classes), outputs.T))
+    return pd.DataFrame(columns | ({} if familiar is None else {"familiar": familiar}))

@@ -1,23 +1,51 @@
 """The problem file: which data to learn from, with which model, and how."""
 
 import tomllib
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
+import numpy as np
 import pydantic
 
 from tfq_qcnn import io
+from tfq_qcnn.checks import check_choice
+from tfq_qcnn.datasets import Dataset, Examples
+from tfq_qcnn.datasets.sweeps import places
 from tfq_qcnn.layers.heads import HEADS
 from tfq_qcnn.models import building
-from tfq_qcnn.models.ensembles import Training
+from tfq_qcnn.models.steps import Training
 from tfq_qcnn.options import Options, Whole, one_of
-from tfq_qcnn.studies.sources import Data, Hamiltonian, Loaded, Region
+from tfq_qcnn.phases import Discovery
+from tfq_qcnn.physics import couplings
+from tfq_qcnn.physics.placing import Geometry
+from tfq_qcnn.states.windows import basis_of
+from tfq_qcnn.studies.hamiltonians import Hamiltonian, Region
+from tfq_qcnn.studies.sources import Data
+
+
+class Loaded(NamedTuple):
+    """Examples, what a model needs to know to take more like them, and any phases discovered."""
+
+    data: Dataset
+    source: dict[str, Any]
+    found: Discovery | None
 
 
 class Model(building.Model):
     seed: Whole = 0
     dtype: Literal["float32", "float64"] = "float32"
     head: Annotated[str, one_of("head", HEADS)] = "attention"
+    quantities: list[str] | None = None
+    """For regression on ground states, couplings or formulas of them. By default, all that vary."""
+
+    @property
+    def classifies(self) -> bool:
+        return HEADS[self.head].classifies
+
+    def options(self) -> dict[str, Any]:
+        """Those of `qcnn_classifier`."""
+        return building.Model.among(self)
 
 
 class Problem(Options):
@@ -31,15 +59,23 @@ class Problem(Options):
     training: Training = Training()
 
     @pydantic.model_validator(mode="after")
-    def _one_source(self) -> "Problem":
-        if (
-            (self.hamiltonian or self.train or self.test)
-            if self.data
-            else not (self.hamiltonian and self.train)
-        ):
-            raise ValueError(
-                "Expected either [data], or [hamiltonian] with at least one [[train]]."
-            )
+    def _whole(self) -> "Problem":
+        """Checks that there is one source, and fills in the model's defaults that suit it."""
+        chain, model = self.hamiltonian, self.model
+        if (chain or self.train or self.test) if self.data else not (chain and self.train):
+            raise ValueError("Expected either [data], or [hamiltonian] with one or more [[train]].")
+        suited: dict[str, Any] = {}
+        if "head" not in model.model_fields_set and (model.quantities or model.shots):
+            suited["head"] = "regression" if model.quantities else "evidence"
+        head = HEADS[suited.get("head", model.head)]
+        if model.quantities and head.classifies:
+            raise ValueError("Expected the regression head beside quantities.")
+        if model.n_attention is None and head.n_attention == 1:
+            suited["n_attention"] = 1
+        is_whole = chain and chain.lattice and chain.model_qubits == chain.n_qubits
+        if chain and is_whole and model.pool_size == 2 and "grid" not in model.model_fields_set:
+            suited["grid"] = [*Geometry(chain.model_qubits, lattice=chain.lattice).shape]
+        vars(self)["model"] = model.model_copy(update=suited)
         return self
 
     @property
@@ -48,9 +84,24 @@ class Problem(Options):
 
     def load(self, folder: Path, **solving: Any) -> Loaded:
         """The examples. Paths start at `folder`, and `solving` goes to `ground_states`."""
+        classifies, source, found = self.model.classifies, {}, None
         if self.hamiltonian:
-            return self.hamiltonian.load(self.train, self.test, **solving)
-        return self.source.load(folder, self.model.seed, **solving)
+            data, found = self.hamiltonian.load(self.train, self.test, classifies, **solving)
+        else:
+            data, source = self.source.load(folder, self.model.seed, classifies, **solving)
+        train = data.train
+        if train.family:
+            source = {
+                "stride": places(train).get("stride", 1),
+                **source,
+                "family": train.family.stored(),
+            }
+            source |= {"solver": train.solver} if train.solver else {}
+        if train.kind == "densities":
+            source["basis"] = basis_of(train.states)
+        if self.model.quantities or not (classifies or np.ndim(train.labels) == 2):
+            data = _with_numbers(data, self.model.quantities)
+        return Loaded(data, source, found)
 
     def files(self, folder: Path) -> list[Path]:
         """Those that the data are read from."""
@@ -60,7 +111,8 @@ class Problem(Options):
         """The same for all problems whose examples are the same."""
         split = self.model.seed if self.data and self.data.is_split else None
         settings = self.model_dump(mode="json", exclude={"model", "training"})
-        return io.digest([settings, split, [*map(io.file_digest, self.files(folder))]])
+        learnt = self.model.classifies, self.model.quantities
+        return io.digest([settings, split, learnt, [*map(io.file_digest, self.files(folder))]])
 
     def settings(self) -> dict[str, Any]:
         """One flat row. A key that `[model]` has too is written as `hamiltonian.periodic`."""
@@ -69,6 +121,28 @@ class Problem(Options):
         for key, value in self.source.model_dump(mode="json", include=self.source.in_use).items():
             row[f"{section}.{key}" if key in row else key] = value
         return row
+
+
+def _with_numbers(data: Dataset, quantities: list[str] | None) -> Dataset:
+    """The examples, labelled by formulas of their couplings."""
+    if data.train.family is None:
+        raise ValueError("Expected numbers as the labels, or ground states with their couplings.")
+    parameters = data.train.family.parameters
+    varied = [name for name, values in zip(parameters, data.train.couplings.T) if np.ptp(values)]
+    formulas = tuple(quantities or varied)
+    if not formulas:
+        raise ValueError("Expected a coupling that varies over the training points.")
+    for name in (name for formula in formulas for name in couplings.parameters(formula)):
+        check_choice("coupling", name, parameters)
+
+    def labelled(examples: Examples) -> Examples:
+        values = dict(zip(parameters, examples.couplings.T))
+        labels = np.stack([couplings.evaluate(formula, values) for formula in formulas], 1)
+        if not np.isfinite(labels).all():
+            raise ValueError(f"Expected {', '.join(formulas)} to be finite at every point.")
+        return replace(examples, labels=labels, classes=formulas)
+
+    return Dataset(labelled(data.train), labelled(data.test))
 
 
 def read_toml(path: io.PathLike) -> dict[str, Any]:

@@ -15,12 +15,13 @@ import pandas as pd
 
 from tfq_qcnn import io
 from tfq_qcnn.checks import Array
-from tfq_qcnn.studies.fitting import train_and_score
-from tfq_qcnn.studies.problem import Problem
-from tfq_qcnn.studies.sources import Loaded
+from tfq_qcnn.phases import Chart, boundaries
+from tfq_qcnn.studies.fitting import Fitted, train_and_score
+from tfq_qcnn.studies.problem import Loaded, Problem
 
 FORMAT = 2
 INDEX = "runs/index.json"
+SCORES = "_(loss|accuracy|rmse)$"
 
 _LIBRARIES = ("tfq-qcnn", "tensorflow", "keras", "cirq-core", "openfermion", "numpy", "scipy")
 _LEADING = ["task", "head", "n_attention", "seed"]
@@ -32,7 +33,7 @@ class Result:
     """What a run found.
 
     Attributes:
-        record: Its settings, scores, losses by epoch and library versions.
+        record: Its settings, scores, losses by epoch, boundaries on a line and library versions.
         predictions: The model's outputs for the `train` and `test` examples.
     """
 
@@ -66,9 +67,11 @@ def perform(problems: Sequence[Problem], loaded: Loaded) -> list[tuple[Result, b
     for problem, one in zip(problems, fitted):
         record = {
             "format": FORMAT,
-            "settings": problem.settings(),
+            "settings": problem.settings()
+            | {"n_attention": len(one.model.quantum.attention_qubits)},
             "scores": {**one.scores, "seconds": seconds},
             "history": one.history,
+            "boundaries": _boundaries(one, loaded),
             "versions": _versions(),
         }
         with tempfile.TemporaryDirectory() as folder:
@@ -77,6 +80,20 @@ def perform(problems: Sequence[Problem], loaded: Loaded) -> list[tuple[Result, b
                 (Result(record, one.predictions), Path(folder, "model.keras").read_bytes())
             )
     return results
+
+
+def _boundaries(fitted: Fitted, loaded: Loaded) -> list[dict[str, Any]]:
+    """Those along a line, in its order: the discovered ones, or else the model's."""
+    part = "test" if loaded.data.test else "train"
+    shown = loaded.found.examples if loaded.found else getattr(loaded.data, part)
+    if not (fitted.model.classifies and Chart.fits(shown) and len(Chart.of(shown).names) == 1):
+        return []
+    (name,) = Chart.of(shown).names
+    found = loaded.found.boundaries if loaded.found else boundaries(fitted.predictions[part], shown)
+    return [
+        {"coupling": name, "from": a, "to": b, "place": place, "bracket": bracket}
+        for a, b, place, bracket in found[["from", "to", name, "uncertainty"]].to_numpy().tolist()
+    ]
 
 
 @functools.cache
@@ -105,6 +122,6 @@ def load(out: io.PathLike, names: list[str] | None = None) -> pd.DataFrame:
     if not rows:
         raise ValueError(f"Expected the runs of a study in {out}, but found none.")
     table = pd.DataFrame(rows)
-    scores = table.filter(regex="_(loss|accuracy)$")
+    scores = table.filter(regex=SCORES)
     order = dict.fromkeys([*table.filter(_LEADING), *scores, *table])
     return table[[*order]].astype(dict.fromkeys(_COUNTS, "Int64"))

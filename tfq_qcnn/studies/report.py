@@ -5,6 +5,7 @@ import html
 from collections.abc import Mapping
 from pathlib import Path
 
+import matplotlib
 import pandas as pd
 from matplotlib.figure import Figure
 
@@ -17,9 +18,12 @@ img { max-width: 100% }
 
 
 def save_figure(figure: Figure, path: Path) -> None:
-    """Writes a figure in the format that its suffix names."""
+    """Writes a figure as `path.png` and `path.pdf`."""
     path.parent.mkdir(exist_ok=True)
-    figure.savefig(path, dpi=200, bbox_inches="tight")
+    # Journals refuse Matplotlib's default Type 3 fonts.
+    with matplotlib.rc_context({"pdf.fonttype": 42}):
+        for suffix in (".png", ".pdf"):
+            figure.savefig(path.with_suffix(suffix), dpi=200, bbox_inches="tight")
 
 
 def write_report(
@@ -37,8 +41,7 @@ def write_report(
             table.to_html(index=False, border=0, na_rep=""),
         ]
     for name, (caption, figure) in figures.items():
-        for suffix in ("png", "pdf"):
-            save_figure(figure, out / "figures" / f"{name}.{suffix}")
+        save_figure(figure, out / "figures" / name)
         image = base64.b64encode((out / "figures" / f"{name}.png").read_bytes()).decode()
         caption, width = html.escape(caption), round(96 * figure.get_figwidth())
         parts += [

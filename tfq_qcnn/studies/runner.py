@@ -15,12 +15,11 @@ from tfq_qcnn import io
 from tfq_qcnn.io.folders import Folder
 from tfq_qcnn.io.tables import write_sheet
 from tfq_qcnn.studies import records
-from tfq_qcnn.studies.problem import Problem
+from tfq_qcnn.studies.problem import Loaded, Problem
 from tfq_qcnn.studies.records import Result
-from tfq_qcnn.studies.sources import Loaded
 from tfq_qcnn.workers import as_finished, workers
 
-REPORTS = ("results.csv", "summary.csv", "report.html")
+REPORTS = ("results.csv", "summary.csv", "boundaries.csv", "report.html")
 
 _MOST_SEEDS = 10
 _WORKER_BYTES = 3 * 2**29
@@ -40,7 +39,8 @@ class Study:
         self.runs: dict[str, Problem] = {}
         for problem in problems:
             model, digest = problem.model, io.digest([problem.data_name(home), problem.settings()])
-            self.runs[f"{model.head}{model.n_attention}-seed{model.seed}-{digest}"] = problem
+            read = "" if model.n_attention is None else model.n_attention
+            self.runs[f"{model.head}{read}-seed{model.seed}-{digest}"] = problem
 
     def loaded(self, problem: Problem, executor: Any = None) -> Loaded:
         """The problem's examples. Ground states are kept in the folder."""

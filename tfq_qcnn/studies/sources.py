@@ -1,124 +1,46 @@
-"""Where a problem's examples come from: its `[hamiltonian]` and regions, or its `[data]`."""
+"""A problem's `[data]`, and the examples that it makes."""
 
+import glob
 import inspect
-from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal
 
-import numpy as np
 import pydantic
 from pydantic import BeforeValidator, Field
 
 from tfq_qcnn import datasets
-from tfq_qcnn.checks import check_choice, check_memory
 from tfq_qcnn.datasets import Dataset, Examples
-from tfq_qcnn.datasets.sweeps import grid
+from tfq_qcnn.datasets.sweeps import WINDOW, places
 from tfq_qcnn.datasets.tasks import TASKS
 from tfq_qcnn.layers.encodings import ENCODINGS
-from tfq_qcnn.options import Count, Options, Share, one_of
-from tfq_qcnn.physics import FAMILIES, Family
+from tfq_qcnn.options import Count, Share, one_of
 from tfq_qcnn.physics.solve import Solver
+from tfq_qcnn.states.windows import Places
+from tfq_qcnn.studies.hamiltonians import Length
 
-
-class Loaded(NamedTuple):
-    """Examples, and what a model needs to know to take more like them."""
-
-    data: Dataset
-    source: dict[str, Any]
-
-
-class Span(Options):
-    """Equally spaced values, ends included."""
-
-    start: float = Field(alias="from")
-    stop: float = Field(alias="to")
-    points: Count
-
-
-def _values(given: Any) -> Any:
-    if isinstance(given, dict):
-        span = Span.model_validate(given)
-        check_memory(f"A span of {span.points:,} points", 4096 * span.points, "Use fewer points.")
-        return np.linspace(span.start, span.stop, span.points).tolist()
-    return given if isinstance(given, list) else [given]
-
-
-class Region(Options):
-    """Every combination of some couplings, and their phase if the family does not know it."""
-
-    couplings: dict[str, Annotated[list[float], BeforeValidator(_values), Field(min_length=1)]]
-    label: Annotated[str, Field(coerce_numbers_to_str=True, min_length=1)] | None = None
-
-
-class Hamiltonian(Solver):
-    """A built-in family by name, or patterns under the names of their couplings."""
-
-    n_qubits: Count
-    family: Annotated[str, one_of("family", FAMILIES)] | None = None
-    terms: dict[str, str] | None = None
-    periodic: bool = False
-    bonds: list[list[int]] | None = None
-
-    @property
-    def in_use(self) -> set[str]:
-        return set(type(self).model_fields)
-
-    def as_family(self) -> Family:
-        if (self.family is None) == (self.terms is None):
-            raise ValueError("Expected either 'family' or 'terms' under [hamiltonian].")
-        base = FAMILIES[self.family] if self.family else Family(self.terms or {})
-        return replace(base, periodic=self.periodic, bonds=self.bonds)
-
-    def load(self, train: Sequence[Region], test: Sequence[Region], **solving: Any) -> Loaded:
-        family, solver = self.as_family(), Solver.among(self)
-        # Every region is checked before the first is solved.
-        phases = [family.phase(grid(family, region.couplings)) for region in (*train, *test)]
-        if any(region.label is None and (p < 0).all() for region, p in zip(train, phases)):
-            raise ValueError("Expected a label in each [[train]] whose phases are not known.")
-        given = tuple(dict.fromkeys(region.label for region in train if region.label))
-        is_own = all(region.label for region in train) and not set(given) <= set(family.phases)
-        classes = given if is_own else tuple(dict.fromkeys(family.phases + given))
-        for label in filter(None, (region.label for region in test)):
-            check_choice("label", label, classes)
-
-        def examples(region: Region) -> Examples:
-            found = datasets.sweep(
-                family, self.n_qubits, region.couplings, label=region.label, **solver, **solving
-            )
-            # Reference phases say nothing about classes that the user has named otherwise.
-            return (
-                replace(found, labels=None) if is_own and not region.label else found
-            ).with_classes(classes)
-
-        first, *rest = map(examples, train)
-        data = Dataset(sum(rest, first), sum(map(examples, test), first[:0]))
-        return Loaded(data, {"family": family.stored(), "solver": solver})
-
-
+_WINDOWS = {"window", "basis", *Places.model_fields}
 _KEYS = {
     "task": {"n_qubits", "resolution", *Solver.model_fields},
-    "saved": set(),
-    "states": {"labels", "qubit_order", "test"},
+    "saved": _WINDOWS,
+    "states": {"labels", "qubit_order", "test", *_WINDOWS},
+    "shadows": {"test", *_WINDOWS},
     "table": {"n_qubits", "label", "features", "ignore", "encoding", "test"},
 }
 
+Task = Annotated[
+    str, BeforeValidator(lambda name: str(name).removesuffix("_phases")), one_of("task", TASKS)
+]
 
-class Data(Solver):
-    """A built-in task, a saved data set, a file of states or a table. Paths start at the file."""
 
-    task: (
-        Annotated[
-            str,
-            BeforeValidator(lambda name: str(name).removesuffix("_phases")),
-            one_of("task", TASKS),
-        ]
-        | None
-    ) = None
+class Data(Solver, Places):
+    """A built-in task, a saved data set, states, shadows or a table. Paths start at the file."""
+
+    task: Task | None = None
     saved: Path | None = None
     states: Path | None = None
+    shadows: Path | dict[str, str | list[str]] | None = None
     table: Path | None = None
-    n_qubits: Count | None = None
+    n_qubits: Length | None = None
     resolution: Count = 64
     labels: Path | None = None
     qubit_order: Literal["cirq", "qiskit"] | None = None
@@ -130,14 +52,19 @@ class Data(Solver):
 
     @pydantic.model_validator(mode="after")
     def _one_source(self) -> "Data":
-        idle = self.model_fields_set - self.in_use
+        given = self.model_fields_set
+        idle = given - self.in_use or (given & _WINDOWS) - {"window"} - self._with_windows
         if idle:
             raise ValueError(f"The key {min(idle)!r} has no meaning beside this source. Remove it.")
         if self.states and self.qubit_order is None:
-            raise ValueError(
-                "Expected qubit_order = 'cirq' or 'qiskit', which the file cannot tell."
-            )
+            raise ValueError("Expected qubit_order = 'cirq' or 'qiskit', which no file can tell.")
+        if self.table and self.n_qubits == "infinite":
+            raise ValueError("Expected a number of qubits for a table.")
         return self
+
+    @property
+    def _with_windows(self) -> set[str]:
+        return _WINDOWS if self.window or self.shadows or self.task else set()
 
     @property
     def in_use(self) -> set[str]:
@@ -152,29 +79,71 @@ class Data(Solver):
         return "test" in self.in_use
 
     def files(self, folder: Path) -> list[Path]:
-        return [folder / value for _, value in self if isinstance(value, Path)]
+        named = (self.saved, self.states, self.labels, self.shadows, self.table)
+        return [folder / path for path in named if isinstance(path, Path)] + [
+            *self._records(folder)
+        ]
 
-    def load(self, folder: Path, seed: int, **solving: Any) -> Loaded:
-        source: dict[str, Any] = {}
+    def _records(self, folder: Path) -> dict[Path, str]:
+        """The class of each file that the patterns under `shadows` match."""
+        records: dict[Path, str] = {}
+        for label, patterns in self.shadows.items() if isinstance(self.shadows, dict) else ():
+            for pattern in [patterns] if isinstance(patterns, str) else patterns:
+                names = sorted(glob.glob(pattern, root_dir=folder, recursive=True))
+                if not names:
+                    raise ValueError(f"Expected files of {label!r}, but none matches {pattern!r}.")
+                for name in names:
+                    if records.setdefault(folder / name, label) != label:
+                        raise ValueError(f"Expected one class for {name}, but it matches two.")
+        return records
+
+    def load(
+        self, folder: Path, seed: int, classifies: bool, **solving: Any
+    ) -> tuple[Dataset, dict[str, Any]]:
+        """The examples, and what only this section knows about them."""
+        given = self.model_dump(include=_WINDOWS - {"window"}, exclude_unset=True)
+        source: dict[str, Any] = {"stride": self.stride} if "stride" in given else {}
+
+        def windowed(examples: Examples) -> Examples:
+            return (
+                examples.windows(self.window, **places(examples) | given)
+                if self.window
+                else examples
+            )
+
         if self.task:
-            make, settings = TASKS[self.task], self.model_dump(exclude={"task"}, exclude_unset=True)
-            known = inspect.signature(make).parameters
-            if "resolution" not in known:
-                settings.pop("resolution", None)
-            if "solver" in known:
-                settings, source = settings | solving, {"solver": Solver.among(self)}
-            elif Solver.among(settings):
-                raise ValueError(f"Expected no solver for {self.task}, which has no Hamiltonian.")
-            data = make(**settings)
-        elif self.saved:
+            return self._task(solving), {}
+        if self.saved:
             data = datasets.load(folder / self.saved)
-        elif self.table:
-            columns = {"features": self.features, "ignore": self.ignore}
-            examples, names = datasets.read_features(folder / self.table, self.label, **columns)  # type: ignore[arg-type]
-            data, source = Dataset(*examples.split(self.test, seed)), {"columns": names}
+            return Dataset(windowed(data.train), windowed(data.test)), source
+        if self.table:
+            examples, source["columns"] = datasets.read_features(
+                folder / self.table,
+                self.label,
+                features=self.features,
+                ignore=self.ignore,
+                numbers=not classifies,
+            )
+        elif self.shadows:
+            labels = [*self._records(folder).values()] or None
+            examples = datasets.read_shadows(
+                self.files(folder), labels, self.window or WINDOW, numbers=not classifies, **given
+            )
         else:
-            examples = datasets.read_states(*self.files(folder), qubit_order=str(self.qubit_order))
-            data = Dataset(*examples.split(self.test, seed))
-        if data.train.family:
-            source["family"] = data.train.family.stored()
-        return Loaded(data, source)
+            order = str(self.qubit_order)
+            examples = windowed(
+                datasets.read_states(*self.files(folder), qubit_order=order, numbers=not classifies)
+            )
+        return Dataset(*examples.split(self.test, seed)), source
+
+    def _task(self, solving: dict[str, Any]) -> Dataset:
+        make = TASKS[str(self.task)]
+        settings = self.model_dump(exclude={"task"}, exclude_unset=True)
+        known = inspect.signature(make).parameters
+        if "resolution" not in known:
+            settings.pop("resolution", None)
+        if "solver" in known:
+            settings |= solving
+        elif Solver.among(settings):
+            raise ValueError(f"Expected no solver for {self.task}, which has no Hamiltonian.")
+        return make(**settings)

@@ -7,7 +7,6 @@ each block. At run time `matrices` builds the blocks and `evolution` applies the
 import functools
 
 import loky
-import numpy as np
 import tensorflow as tf
 
 from tfq_qcnn.checks import check_memory
@@ -37,7 +36,6 @@ _COPIES = 6
 _MOST_KEPT = 8
 # Stands in for a batch size that the graph leaves open, in training and in prediction.
 _OPEN_BATCH, _ENDLESS = 64, 2**62
-OVERRIDE = None
 
 
 class VectorEngine(Engine):
@@ -54,8 +52,6 @@ class VectorEngine(Engine):
             _COPIES * self._state_bytes,
             "Use fewer qubits, or matrix product states.",
         )
-        if not OVERRIDE or len(OVERRIDE) < 4:
-            np.empty(WHOLE_BYTES - 2**20, np.uint8)
         measured = [program.qubits.index(qubit) for qubit in program.measured]
         cells = fuse(program.steps, program.qubits)
         self._plan = functools.cache(
@@ -64,9 +60,10 @@ class VectorEngine(Engine):
         self._is_small = n_qubits <= 12 and len(measured) <= 7
 
     def _style(self, batch: int) -> Style:
-        if OVERRIDE:
-            return Style(*OVERRIDE[:3])
         n_bytes = batch * self._state_bytes
+        if is_accelerated():
+            # Narrow blocks fuse into few kernels, and wide ones pass over memory less often.
+            return Style(3 + (n_bytes > SMALL_BYTES) + (n_bytes > 2 * PIECE_BYTES), 2, False)
         # A product that a control splits in two wakes every thread as well.
         if self._is_small and n_bytes < SMALL_BYTES // 4:
             return Style(4, 0, True)

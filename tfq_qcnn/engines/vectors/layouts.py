@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfq_qcnn.engines.devices import is_accelerated, matmul
+from tfq_qcnn.engines.devices import matmul
 from tfq_qcnn.engines.transposes import transposed
 from tfq_qcnn.engines.unitaries import axis_bits, spelt
 from tfq_qcnn.engines.vectors.axes import BATCH, Axes, Pass
 
 # Adding more terms than this in one go loses digits in single precision.
 _LONGEST_SUM = 256
-SPLITS = 256
 
 
 class BatchFirst:
@@ -38,14 +37,7 @@ class BatchFirst:
 
     def outer(self, state: tf.Tensor, gradient: tf.Tensor) -> tf.Tensor:
         """The gradient of the matrix that took `state` to where its gradient is `gradient`."""
-        *variants, rows, _ = state.shape
-        most = min((rows or 0) // 128, SPLITS) if is_accelerated() else 0
-        count = max((n for n in range(1, most + 1) if rows % n == 0), default=1)
-        if count == 1:
-            return matmul(state, gradient, adjoint_a=True)
-        # One long sum would leave most of a GPU idle, and lose digits.
-        parts = (tf.reshape(t, [*variants, count, -1, t.shape[-1]]) for t in (state, gradient))
-        return tf.reduce_sum(matmul(*parts, adjoint_a=True), -3)
+        return matmul(state, gradient, adjoint_a=True)
 
     def loaded(self, states: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
         """States as the first block takes them, scaled so that their squares stay in range."""

@@ -1,0 +1,94 @@
+"""Adam, on the weights of several models at once."""
+
+import functools
+from collections.abc import Callable
+from typing import Literal
+
+import numpy as np
+import tensorflow as tf
+from pydantic import PositiveFloat
+
+from tfq_qcnn.checks import Array
+from tfq_qcnn.options import Count, Options, Share
+
+# Adam's constants, as Keras has them.
+_DECAYS, _EPSILON = (0.9, 0.999), 1e-7
+
+
+class Training(Options):
+    """Adam on the head's loss."""
+
+    epochs: Count = 300
+    learning_rate: PositiveFloat = 0.03
+    schedule: Literal["constant", "cosine"] = "cosine"
+    batch_size: Count | None = 96
+    validation: Share = 0.2
+    patience: Count | None = 50
+
+
+class Steps:
+    """Adam's steps on a stack of flat weights. The batch is given as row numbers."""
+
+    def __init__(
+        self,
+        losses: Callable[..., tf.Tensor],
+        width: int,
+        flat: Array,
+        inputs: Array,
+        labels: Array,
+    ) -> None:
+        self._losses, self._data = losses, (tf.constant(inputs), tf.constant(labels))
+        self._state = [tf.Variable(np.zeros((width, len(flat)), flat.dtype)) for _ in range(3)]
+        self._draws = tf.Variable(np.zeros((width, 2), np.int64))
+        self._rates = tf.Variable(np.zeros(0, flat.dtype), shape=[None])
+        self._graph = functools.cache(
+            lambda method, shape: tf.function(
+                functools.partial(method), autograph=False
+            ).get_concrete_function(tf.TensorSpec(shape, tf.int64))
+        )
+
+    def start(self, flats: Array, seeds: list[int], settings: Training, n_steps: int) -> None:
+        for variable, value in zip(self._state, (flats, 0 * flats, 0 * flats)):
+            variable.assign(value)
+        self._draws.assign([[seed, 0] for seed in seeds])
+        done = np.arange(n_steps)
+        rates = (
+            settings.learning_rate
+            * np.sqrt(1 - _DECAYS[1] ** (done + 1))
+            / (1 - _DECAYS[0] ** (done + 1))
+        )
+        if settings.schedule == "cosine":
+            rates *= (1 + np.cos(np.pi * done / n_steps)) / 2
+        self._rates.assign(rates.astype(flats.dtype))
+
+    def weights(self) -> Array:
+        return self._state[0].numpy()
+
+    def step(self, rows: Array) -> Array:
+        """Takes a step, and returns each model's summed loss before it."""
+        return self._graph(self._step, rows.shape)(tf.constant(rows)).numpy()
+
+    def test(self, rows: Array) -> Array:
+        return self._graph(self._test, rows.shape)(tf.constant(rows)).numpy()
+
+    def _each(self, flats: tf.Tensor, rows: tf.Tensor, learning: bool) -> tf.Tensor:
+        inputs, labels = (tf.gather(tensor, tf.maximum(rows, 0)) for tensor in self._data)
+        draws = self._draws + [0, 0 if learning else 2**40]
+        return self._losses(flats, inputs, labels, draws, learning)
+
+    def _test(self, rows: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_sum(self._each(self._state[0].value(), rows, False), 1)
+
+    def _step(self, rows: tf.Tensor) -> tf.Tensor:
+        weights, mean, square = self._state
+        flats, counts = weights.value(), tf.cast(rows >= 0, weights.dtype)
+        with tf.GradientTape() as tape:
+            tape.watch(flats)
+            losses = self._each(flats, rows, True)
+        gradient = tape.gradient(losses, flats, counts / tf.reduce_sum(counts, 1, keepdims=True))
+        rate = tf.gather(self._rates, self._draws.value()[0, 1])
+        first = mean.assign_add((gradient - mean) * (1 - _DECAYS[0]))
+        second = square.assign_add((tf.square(gradient) - square) * (1 - _DECAYS[1]))
+        weights.assign_sub(rate * first / (tf.sqrt(second) + _EPSILON))
+        self._draws.assign_add([[0, 1]] * flats.shape[0])
+        return tf.reduce_sum(losses * counts, 1)

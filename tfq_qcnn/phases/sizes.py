@@ -1,0 +1,25 @@
+"""From a boundary on chains of several lengths to that of the infinite chain."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+
+def extrapolate(sizes: ArrayLike, places: ArrayLike, errors: ArrayLike) -> tuple[float, float, int]:
+    """The boundary at infinite size, its error, and the power of `1 / size` that fits better.
+
+    Ends shift a transition by about `1 / size`, and a ring's length by `1 / size**2`. Both are
+    fitted. The error is that of the better fit, and its distance from the other.
+
+    >>> np.round(extrapolate([10, 20, 40], [0.9, 0.95, 0.975], [0.001] * 3), 3)
+    array([1.   , 0.026, 1.   ])
+    """
+    sizes, places, errors = (np.asarray(values, float) for values in (sizes, places, errors))
+    if len(set(sizes)) < 3 or not (errors > 0).all():
+        raise ValueError("Expected three or more sizes, each with a positive error.")
+    fits = []
+    for power in (1, 2):
+        line, covariance = np.polyfit(sizes**-power, places, 1, w=1 / errors, cov="unscaled")
+        misfit = (((np.polyval(line, sizes**-power) - places) / errors) ** 2).sum()
+        fits.append((misfit, line[1], covariance[1, 1] * max(misfit / (len(sizes) - 2), 1), power))
+    (_, place, variance, power), (_, other, *_) = sorted(fits)
+    return float(place), float(np.sqrt(variance + (place - other) ** 2)), power
