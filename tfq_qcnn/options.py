@@ -58,8 +58,8 @@ class Options(pydantic.BaseModel):
         if not isinstance(values, Mapping):
             return values
         # TOML has no null, so false stands for it.
-        fields = cls.model_fields
-        optional = [key for key in fields if NoneType in get_args(fields[key].annotation)]
+        types = {key: get_args(field.annotation) for key, field in cls.model_fields.items()}
+        optional = [key for key, among in types.items() if NoneType in among and bool not in among]
         return {
             key: None if value is False and key in optional else value
             for key, value in values.items()

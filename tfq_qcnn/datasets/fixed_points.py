@@ -21,7 +21,7 @@ _LAYERS = 2
 
 
 def fixed_points(
-    window: int = 6, seed: int = 0, *, count: int = 1500, strength: float = 0.6
+    window: int = 6, seed: int = 0, *, count: int = 1500, strength: float = 0.5
 ) -> Examples:
     """Windows of the product, GHZ and cluster states after two brick layers of symmetric gates.
 

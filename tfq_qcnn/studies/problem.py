@@ -76,6 +76,10 @@ class Problem(Options):
         if chain and is_whole and model.pool_size == 2 and "grid" not in model.model_fields_set:
             suited["grid"] = [*Geometry(chain.model_qubits, lattice=chain.lattice).shape]
         vars(self)["model"] = model.model_copy(update=suited)
+        # Shot noise would stop training at a lucky epoch, and exact windows do not overfit.
+        is_safe = model.shots or (chain and chain.model_inputs == "densities")
+        if is_safe and "patience" not in self.training.model_fields_set:
+            vars(self)["training"] = self.training.model_copy(update={"patience": None})
         return self
 
     @property
