@@ -7,9 +7,12 @@ import math
 SUITES = {
     "steps": "peers",
     "interfaces": "peers",
+    "densities": "peers",
     "memory": "peers",
     "ground_states": "physics",
+    "dmrg": "physics",
     "data": "paths",
+    "instrument": "paths",
     "hardware": "paths",
     "limits": "paths",
     "reproduce": "paths",

@@ -45,7 +45,7 @@ def network(kind, n_qubits, depth=2):
     return qc.circuits.QCNN(circuit, (qubits[n_qubits // 2],), (qubits[1], qubits[-2])), groups
 
 
-def case(n_qubits, batch, *, kind="qcnn", real=False, depth=2, examples=None):
+def case(n_qubits, batch, *, kind="qcnn", real=False, depth=2, examples=None, mixed=False):
     """Arrays that describe one job. Each pair's gates are `1 + (exp(i rate t) - 1) projector`."""
     rng = np.random.default_rng(0)
     (circuit, attention, targets), groups = network(kind, n_qubits, depth)
@@ -80,6 +80,9 @@ def case(n_qubits, batch, *, kind="qcnn", real=False, depth=2, examples=None):
         )
     else:
         states, labels = examples.states.astype(np.float32), examples.labels
+    if mixed:
+        states = 0.9 * states[:, :, None] * states[:, None].conj()
+        states += np.eye(2**n_qubits, dtype=np.float32) * (0.1 / 2**n_qubits)
     return {
         "kind": kind,
         "depth": depth,

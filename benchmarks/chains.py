@@ -17,9 +17,8 @@ from matplotlib.figure import Figure
 
 import tfq_qcnn as qc
 from benchmarks.__main__ import show
+from benchmarks.fits import fitted, table
 from benchmarks.timing import peak_memory, seconds, typical
-from tfq_qcnn.studies.settings import Training
-from tfq_qcnn.workers import workers
 
 LENGTHS = (8, 16, 32, 64)
 # Two fields at which the reference boundaries are tabulated, with those boundaries.
@@ -49,26 +48,22 @@ def dataset(folder, n_qubits):
 
 
 def train(folder, n_qubits, head, seed, depth, epochs, batch_size):
-    from tfq_qcnn.studies.fitting import classifier_for, fit, scores
-
     examples, start = dataset(folder, n_qubits), time.perf_counter()
-    model = classifier_for(examples.train, head=head, depth=depth, seed=seed, initial_scale=4)
-    fit(model, examples.train, examples.train[:0], Training(epochs=epochs, batch_size=batch_size))
-    taken, probabilities = (
-        time.perf_counter() - start,
-        model.predict(examples.test.states, verbose=0),
-    )
+    settings = {"depth": depth, "initial_scale": 4, "epochs": epochs, "batch_size": batch_size}
+    (one,) = fitted(examples.train, examples.test, [seed], head=head, partners=False, **settings)
+    taken, probabilities = time.perf_counter() - start, one.predictions["test"]
     errors = []
     for g_x, reference in LINES.items():
         on_line = examples.test.couplings[:, 1] == g_x
         found = qc.boundaries(probabilities[on_line], examples.test[on_line])["g_xx"].to_numpy()
         # A boundary that is not found counts as lying at the end of the line.
         errors += [abs(np.r_[found, -1.6, 1.6] - place).min() for place in reference]
-    return {
+    row = {
         **{"n_qubits": n_qubits, "head": head, "n_attention": 1, "boundary_error": np.mean(errors)},
-        **scores(probabilities, examples.test, "test"),
+        **one.scores,
         **{"fit, s": taken, "peak, GB": peak_memory() / 1e9},
     }
+    return [row]
 
 
 def data(folder):
@@ -82,8 +77,7 @@ def lengths(folder):
     jobs = [
         (folder, n, head, seed, 1, 40, 8) for n in LENGTHS for head in heads for seed in range(3)
     ]
-    with workers(len(jobs), "tfq_qcnn.models") as (pool, _):
-        results = pd.DataFrame(pool.map(train, *zip(*jobs)))
+    results = table(train, jobs)
     means = results.groupby(["n_qubits", "head"], sort=False)[
         ["test_accuracy", "boundary_error", "fit, s"]
     ]
@@ -113,8 +107,8 @@ def cost(_):
 
 
 def paper(folder, n_qubits=32, epochs=20):
-    row = train(folder, int(n_qubits), "attention", 0, 2, int(epochs), 4)
-    show(f"The paper's circuit, {epochs} epochs in batches of 4", pd.DataFrame([row]))
+    rows = train(folder, int(n_qubits), "attention", 0, 2, int(epochs), 4)
+    show(f"The paper's circuit, {epochs} epochs in batches of 4", pd.DataFrame(rows))
 
 
 def exact(folder):
@@ -124,7 +118,7 @@ def exact(folder):
             qc.physics.FAMILIES["cluster_xx"].operators(135),
             [(1, 0.5, g) for g in ising],
         )
-        found = qc.ground_states(terms, points, 135, method="dmrg", max_bond=40, max_discarded=1e-2)
+        found = qc.ground_states(terms, points, 135, method="dmrg")
         print("Discarded weights:", found.discarded_weights, flush=True)
         np.save(path, found.states)
     states, rows = np.load(path), []

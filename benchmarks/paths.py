@@ -1,5 +1,6 @@
 """The paths that have no peer: users' data, shots, samplers, devices and the whole reproduction."""
 
+import functools
 import subprocess
 import sys
 import tempfile
@@ -11,6 +12,7 @@ import pandas as pd
 import tensorflow as tf
 
 import tfq_qcnn as qc
+from benchmarks.fits import fitted
 from benchmarks.timing import seconds, typical
 from tfq_qcnn.optional import available, require
 
@@ -93,6 +95,60 @@ def data(_):
         _user_data(Path(folder), 1)
         times = {f"{600 * scale} examples": _user_data(Path(folder), scale) for scale in (1, 10)}
     yield "Your own data, ms", (1e3 * pd.DataFrame(times)).rename_axis("work").reset_index()
+
+
+def _instrument(folder, scale):
+    rng, shots = np.random.default_rng(0), 100_000 * scale
+    bits, recipes = (rng.integers(top, size=(shots, 50), dtype=np.int8) for top in (2, 3))
+    words = np.array([f"{basis} {sign}" for basis in "XYZ" for sign in (1, -1)])
+    lines = "".join(" ".join(row) + "\n" for row in words[(2 * recipes + bits)[:1000]])
+    (folder / "shadow.txt").write_text("50\n" + lines * (shots // 1000))
+    side = np.linspace(0.1, 2, round(20 * scale**0.5))
+    ring = qc.physics.Family({"J": "-ZZ", "h": "-X"}, periodic=True)
+    plane = qc.datasets.sweep(ring, 8, {"J": side, "h": side}, window=4)
+    model = qc.qcnn_classifier(4, inputs="densities", head="evidence", shots=100, seed=0)
+    model.remember(plane.states)
+    model.save(folder / "model.keras")
+    chains, short = (rng.normal(size=(10, n, 16, 2, 16)) for n in (100 * scale, 100))
+    command = [sys.executable, "-m", "tfq_qcnn", "predict", folder / "model.keras", "--shadows"]
+    found = qc.discover(plane, refine=False)
+    once = {
+        "`from_shadows`, 100,000 shots of 50 qubits": lambda: qc.datasets.from_shadows(
+            bits, recipes
+        ),
+        "`read_shadows`, the same as text": lambda: qc.datasets.read_shadows(folder / "shadow.txt"),
+        "`tfq-qcnn predict --shadows` on it": lambda: subprocess.run(
+            [*command, folder / "shadow.txt"], check=True, capture_output=True
+        ),
+        "`windows` of ten chains of 100 spins": lambda: qc.windows(chains, 4),
+        "`Chain.sample`, 100 shots of those": lambda: qc.hardware.Chain(model, 100).sample(
+            short, 100 * scale
+        ),
+        "`discover` on 400 points, with refinement": lambda: qc.discover(plane),
+        "`phase_diagram` of those": lambda: qc.plots.phase_diagram(found).figure.canvas.draw(),
+        "`is_familiar` on those": lambda: model.is_familiar(plane.states),
+        "`fixed_points`, 1500 windows of 6": lambda: qc.datasets.fixed_points(count=1500 * scale),
+    }
+    return {name: seconds(work) for name, work in once.items()}
+
+
+def instrument(_):
+    """Windows, measurements and discovery, at the usual size and at ten times it, and seeds."""
+    with tempfile.TemporaryDirectory() as folder:
+        times = {name: _instrument(Path(folder), s) for name, s in (("usual", 1), ("× 10", 10))}
+    yield "Windows and phases, s", pd.DataFrame(times).rename_axis("work").reset_index()
+
+    data = qc.datasets.ternary_phases(8, window=4)
+    jobs = [functools.partial(fitted, data.train, data.test, range(count)) for count in (1, 10)]
+    one, ten = typical(*jobs)
+    yield (
+        "Training a window model, s",
+        pd.DataFrame([{"1 seed": one, "10": ten, "ratio": ten / one}]),
+    )
+
+    noisy = qc.qcnn_classifier(6, noise=cirq.depolarize(0.01), seed=0)
+    taken = typical(_step(noisy, np.float32(np.random.default_rng(0).normal(size=(16, 64)))))
+    yield "A step with noise", pd.DataFrame([{"work": "6 × 16", "ms": 1e3 * taken}])
 
 
 def hardware(_):

@@ -16,7 +16,11 @@ from benchmarks.cases import case
 from tfq_qcnn.optional import available
 
 PEERS = ("tensorcircuit", "pennylane")
-SIZES = ((9, 40), (9, 630), (12, 256), (16, 32), (20, 4))
+SCRIPTS = dict.fromkeys([*PEERS, "operators"], "peers") | dict.fromkeys(
+    ["qulacs", "lightning"], "adjoint"
+)
+UNRANKED = ("ours", "ours on tfq", "operators")
+SIZES = ((9, 16), (9, 40), (9, 96), (9, 630), (12, 256), (16, 32), (20, 4))
 
 
 def measure(libraries, jobs, peer_python=None, rounds=7):
@@ -48,7 +52,8 @@ def measure(libraries, jobs, peer_python=None, rounds=7):
 @contextlib.contextmanager
 def _worker(library, peer_python):
     """A function that sends a line to the library's process, and returns its answer."""
-    python, script = (peer_python, "peers") if library in PEERS else (sys.executable, "keras")
+    script = SCRIPTS.get(library, "keras")
+    python = sys.executable if script == "keras" else peer_python
     keras = {"TF_USE_LEGACY_KERAS": "1"} if "tfq" in library else {}
     command = [python, "-m", f"benchmarks.run_{script}", library]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
@@ -75,7 +80,7 @@ def _worker(library, peer_python):
 
 def _row(name, results, index, key, unit):
     values = {library: found[index][key] / unit for library, found in results.items()}
-    best = min(value for library, value in values.items() if "ours" not in library)
+    best = min(value for library, value in values.items() if library not in UNRANKED)
     return {"work": name, **values, "gain": best / values["ours"]}
 
 
@@ -83,7 +88,9 @@ def steps(peer_python):
     """Loss and gradient."""
     libraries = ["ours", *PEERS, *["tfq", "ours on tfq"] * available("tensorflow_quantum")]
     found = {
-        f"{n} × {batch}": measure(libraries, [("step", case(n, batch))], peer_python)
+        f"{n} × {batch}": measure(
+            libraries + ["qulacs", "lightning"] * (n >= 16), [("step", case(n, batch))], peer_python
+        )
         for n, batch in SIZES
     }
     for title, key, unit in (
@@ -107,7 +114,6 @@ def interfaces(peer_python):
         "step, 9 × 630, own circuit": ("step", case(9, 630, kind="own")),
         "step, 14 × 64, own circuit": ("step", case(14, 64, kind="own")),
         "step, 11 × 300": ("step", case(11, 300)),
-        "step, 9 × 16": ("step", case(9, 16)),
         "`predict_on_batch`, 9 × 4096": ("predict", grid),
         "SavedModel, 9 × 4096": ("served", grid),
         "SavedModel, 9 × 4096, complex states": ("served", case(9, 4096)),
@@ -125,6 +131,15 @@ def interfaces(peer_python):
     results = measure(libraries, jobs.values(), peer_python, rounds=2)
     rows = [_row(name, results, i, "time", 1) for i, name in enumerate(jobs)]
     yield "`model.fit`, 300 epochs of the ternary task with compilation, s", pd.DataFrame(rows)
+
+
+def densities(peer_python):
+    """A step on 630 density matrices."""
+    libraries, rows = ["ours", *PEERS, "operators"], []
+    for n_qubits in (4, 8):
+        results = measure(libraries, [("step", case(n_qubits, 630, mixed=True))], peer_python)
+        rows.append(_row(f"{n_qubits} qubits", results, 0, "time", 1e-3))
+    yield "Step on 630 density matrices, ms", pd.DataFrame(rows)
 
 
 def memory(_):

@@ -1,11 +1,14 @@
-"""Ground states of a sweep, beside SciPy's `eigsh` on real term matrices that are built once."""
+"""Ground states of a sweep, beside SciPy's `eigsh` on matrices built once, and beside TeNPy."""
 
+import itertools
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import openfermion
 import pandas as pd
 from scipy.sparse.linalg import eigsh
+from threadpoolctl import threadpool_limits
 
 import tfq_qcnn as qc
 from tfq_qcnn.datasets.sweeps import grid
@@ -52,3 +55,71 @@ def ground_states(_):
             }
         rows.append(row)
     yield "Ground states, s", pd.DataFrame(rows)
+
+
+def _tenpy(point, n_qubits, bond, tolerance):
+    """Eq. 7's energy, a site if the chain is infinite."""
+    import tenpy
+
+    is_infinite = n_qubits == "infinite"
+
+    class Cluster(tenpy.CouplingMPOModel):
+        default_lattice = "Chain"
+
+        def init_sites(self, _):
+            return tenpy.SpinHalfSite(None)
+
+        def init_terms(self, _):
+            letters = ("Sigmaz", "Sigmax", "Sigmaz")
+            self.add_multi_coupling(point[0], [(name, at, 0) for at, name in enumerate(letters)])
+            self.add_onsite(-point[1], 0, "Sigmax")
+            self.add_coupling(-point[2], 0, "Sigmaz", 0, "Sigmaz", 1)
+
+    shape = {"L": 2, "bc_MPS": "infinite"} if is_infinite else {"L": n_qubits}
+    model = Cluster(shape)
+    state = tenpy.MPS.from_lat_product_state(model.lat, [[np.array([0.8, 0.6])]])
+    options = {"max_E_err": tolerance, "max_S_err": 1.0, "max_sweeps": 200, "max_trunc_err": 1.0}
+    options["trunc_params"] = {"chi_max": bond, "svd_min": 1e-6}
+    return tenpy.TwoSiteDMRGEngine(state, model, options).run()[0]
+
+
+def dmrg(_):
+    """Eq. 7 beside TeNPy, on one thread each.
+
+    At each point TeNPy is charged only for the fastest of nine settings that comes as near to the
+    exact energy as we do, or within 1e-6 a site. If none does, it is charged for the nearest.
+    """
+    points, rows = qc.datasets.ternary_phases(4).test.couplings[7::30], []
+    terms = qc.physics.FAMILIES["cluster_zz"].operators
+    alone = SimpleNamespace(map=map)
+    for n_qubits, chosen in (("infinite", points), (32, points[::2]), (100, points[::4])):
+        sites, ours, theirs, errors = 1 if n_qubits == "infinite" else n_qubits, 0, 0, []
+        for point in chosen:
+            with threadpool_limits(1):
+                start = time.perf_counter()
+                found = qc.ground_states(
+                    terms(n_qubits), [point], n_qubits, method="dmrg", executor=alone
+                )
+                ours += time.perf_counter() - start
+                exact = _free_fermions(point, n_qubits)
+                errors.append(abs(found.energies[0] - exact) / sites)
+                tries = []
+                for bond, tolerance in itertools.product((8, 16, 32), (1e-5, 1e-7, 1e-9)):
+                    start = time.perf_counter()
+                    error = abs(_tenpy(point, n_qubits, bond, tolerance) - exact) / sites
+                    tries.append((max(error, errors[-1], 1e-6), time.perf_counter() - start))
+                    if tries[-1][0] == max(errors[-1], 1e-6) and tolerance == 1e-5:
+                        break
+            theirs += min(tries)[1]
+        times = {"ours": ours / len(chosen), "TeNPy": theirs / len(chosen), "gain": theirs / ours}
+        rows.append({"spins": str(n_qubits), **times, "our largest error a site": max(errors)})
+    yield "DMRG, s a point", pd.DataFrame(rows)
+
+
+def _free_fermions(point, n_qubits):
+    g_zxz, g_x, g_zz = point
+    if n_qubits == "infinite":
+        waves = np.exp(2j * np.pi * (np.arange(10**5) + 0.5) / 10**5)
+        return -abs(g_x - g_zz * waves + g_zxz * waves**2).mean()
+    hopping = sum(g * np.eye(n_qubits, k=k) for k, g in enumerate((g_x, -g_zz, g_zxz)))
+    return -np.linalg.svd(hopping, compute_uv=False).sum()

@@ -31,7 +31,7 @@ def builder(case):
 
     def build():
         if LIBRARY != "tfq":
-            kind = "vectors" if LIBRARY == "ours" else "circuits"
+            kind = {1: "circuits", 2: "vectors", 3: "densities"}[len(inputs.shape)]
             model = qc.qcnn_classifier(n_classes=4, circuit=circuit, inputs=kind, initial_scale=1)
             model.quantum.set_weights([case["parameters"]])
             return model

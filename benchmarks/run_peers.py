@@ -1,7 +1,8 @@
 """TensorCircuit-NG and PennyLane under JAX jit: `python -m benchmarks.run_peers LIBRARY`.
 
 Both get what an expert would give them: all gates of a pair fused into one matrix, those matrices
-built together, one table of probabilities, and single precision.
+built together, one table of probabilities, and single precision. Density matrices go through their
+own simulators. `operators` is no such simulator, but our method written by hand on TensorCircuit.
 """
 
 import functools
@@ -13,7 +14,7 @@ import optax
 
 from benchmarks.timing import serve
 
-if sys.argv[1] == "tensorcircuit":
+if sys.argv[1] != "pennylane":
     import tensorcircuit as tc
 
     tc.set_backend("jax")
@@ -24,26 +25,36 @@ else:
 def classifier(case):
     n_qubits = case["states"].shape[1].bit_length() - 1
     pairs, measured = case["pairs"].tolist(), case["measured"].tolist()
+    mixed = case["states"].ndim == 3
 
     def tensorcircuit(gates, state):
-        circuit = tc.Circuit(n_qubits, inputs=state)
+        circuit = tc.DMCircuit(n_qubits, dminputs=state) if mixed else tc.Circuit(n_qubits, state)
         for pair, gate in zip(pairs, gates):
             circuit.any(*pair, unitary=gate)
-        final = circuit.state().reshape([2] * n_qubits)
-        return jnp.einsum(final.real**2 + final.imag**2, range(n_qubits), measured)
+        final = circuit.state()
+        chances = final.diagonal().real if mixed else final.real**2 + final.imag**2
+        return jnp.einsum(chances.reshape([2] * n_qubits), range(n_qubits), measured)
+
+    def operators(gates, states):
+        circuit = tc.Circuit(n_qubits)
+        for pair, gate in zip(pairs, gates):
+            circuit.any(*pair, unitary=gate)
+        rows = circuit.matrix().reshape([2] * n_qubits + [-1])
+        rows = jnp.moveaxis(rows, measured, range(3)).reshape(8, -1, 2**n_qubits)
+        return (states.reshape(len(states), -1) @ (rows.mT @ rows.conj()).reshape(8, -1).T).real
 
     def pennylane(gates, states):
-        qml.StatePrep(states, wires=range(n_qubits))
+        (qml.QubitDensityMatrix if mixed else qml.StatePrep)(states, wires=range(n_qubits))
         for pair, gate in zip(pairs, gates):
             qml.QubitUnitary(gate, wires=pair)
         return qml.probs(measured)
 
-    if sys.argv[1] == "tensorcircuit":
-        simulate = jax.vmap(tensorcircuit, (None, 0))
+    if sys.argv[1] == "pennylane":
+        device = qml.device("default.mixed" if mixed else "default.qubit", wires=n_qubits)
+        simulate = qml.QNode(pennylane, device, interface="jax")
+        simulate = jax.vmap(simulate, (None, 0)) if mixed else simulate
     else:
-        simulate = qml.QNode(
-            pennylane, qml.device("default.qubit", wires=n_qubits), interface="jax"
-        )
+        simulate = operators if sys.argv[1] == "operators" else jax.vmap(tensorcircuit, (None, 0))
 
     def predict(weights, states):
         parameters, channels = weights
@@ -65,6 +76,11 @@ def classifier(case):
 def step(case):
     _, loss, *arguments = classifier(case)
     compiled = jax.jit(jax.value_and_grad(loss))
+    if case["states"].nbytes > 2**27 and sys.argv[1] != "operators":
+        # What their backward pass keeps of the whole batch would not fit in memory.
+        weights, *data = arguments
+        parts = list(zip(*(jnp.split(array, 21) for array in data)))
+        return lambda: sum(jax.block_until_ready(compiled(weights, *p))[0] for p in parts) / 21
     return lambda: jax.block_until_ready(compiled(*arguments))[0]
 
 

@@ -7,12 +7,10 @@ binary one trains on a line, so it validates on 600 random points of the plane, 
 import itertools
 
 import numpy as np
-import pandas as pd
 
 import tfq_qcnn as qc
 from benchmarks.__main__ import show
-from tfq_qcnn.studies.settings import Training
-from tfq_qcnn.workers import workers
+from benchmarks.fits import fitted, table
 
 GRIDS = {
     "ternary": {
@@ -37,16 +35,14 @@ GRIDS = {
 }
 
 
-def run(train, validation, head, seed, span, learning_rate, batch_size, circuit):
-    from tfq_qcnn.studies.fitting import fit, scores
-
-    scale = span if head == "dense" else span / 2
-    model = qc.qcnn_classifier(
-        9, train.classes, head=head, initial_scale=scale, seed=seed, **circuit
-    )
-    fit(model, train, train[:0], Training(learning_rate=learning_rate, batch_size=batch_size))
-    settings = {"head": head, "span": span, "learning rate": learning_rate, "circuit": str(circuit)}
-    return settings | scores(model.predict(validation.states, verbose=0), validation, "validation")
+def run(train, validation, head, span, learning_rate, batch_size, circuit):
+    settings = {"head": head, "learning_rate": learning_rate, "batch_size": batch_size, **circuit}
+    settings |= {"initial_scale": span if head == "dense" else span / 2, "partners": False}
+    shown = {"head": head, "span": span, "learning rate": learning_rate, "circuit": str(circuit)}
+    return [
+        shown | {"loss": one.scores["test_loss"], "accuracy": 100 * one.scores["test_accuracy"]}
+        for one in fitted(train, validation, range(2), **settings)
+    ]
 
 
 if __name__ == "__main__":
@@ -60,18 +56,9 @@ if __name__ == "__main__":
         ),
         "ternary": qc.datasets.ternary_phases().train.split(0.25),
     }
-    with workers(2, "tfq_qcnn.models") as (pool, _):
-        for task, parts in data.items():
-            grid = itertools.product(
-                ("attention", "temperature", "dense"), range(2), *GRIDS[task].values()
-            )
-            results = pd.DataFrame(
-                pool.map(tuning.run, *zip(*((*parts, *point) for point in grid)))
-            )
-            show(
-                task,
-                results.groupby(["head", "span", "learning rate", "circuit"])
-                .mean()
-                .reset_index()
-                .assign(validation_accuracy=lambda t: 100 * t.validation_accuracy),
-            )
+    for task, parts in data.items():
+        grid = itertools.product(("attention", "temperature", "dense"), *GRIDS[task].values())
+        results = table(tuning.run, [(*parts, *point) for point in grid])
+        show(
+            task, results.groupby(["head", "span", "learning rate", "circuit"]).mean().reset_index()
+        )

@@ -4,6 +4,7 @@ import os
 import platform
 import subprocess
 import sys
+from concurrent.futures import Executor
 
 import cirq
 import numpy as np
@@ -21,6 +22,9 @@ needs_tfq = pytest.mark.skipif(
 needs_qsim = pytest.mark.skipif(
     not (_X86 or sys.platform == "darwin") or sys.version_info >= (3, 14),
     reason="qsimcirq has no wheels for Linux or Windows on Arm, or for Python 3.14",
+)
+needs_tenpy = pytest.mark.skipif(
+    platform.machine() == "aarch64", reason="TeNPy has no wheels for Linux on Arm"
 )
 
 
@@ -145,3 +149,10 @@ def python(code, cwd, **environment):
     )
     assert done.returncode == 0, done.stderr
     return done.stdout
+
+
+class Here(Executor):
+    """Solves in this process, which spares a small test the start of workers."""
+
+    def map(self, function, *arguments):
+        return map(function, *arguments)

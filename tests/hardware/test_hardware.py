@@ -10,6 +10,7 @@ from reference import random_layer, random_states
 
 import tfq_qcnn as qc
 from tfq_qcnn import hardware
+from tfq_qcnn.hardware.virtual import NoisyDevice
 
 PROCESSORS = hardware.virtual_processors()
 
@@ -198,3 +199,26 @@ def test_a_devices_noise_model_keeps_its_readout_error():
     expected = cirq.DensityMatrixSimulator(seed=0).run(whole, repetitions=20_000).data["m"].mean()
     table = qc.ChannelPQC(circuit, [], [qubit], noise=processor.noise)(np.eye(2)[:1])
     assert expected < 0.98 and table.numpy()[0, 0, 1] == pytest.approx(expected, abs=0.008)
+
+
+def test_a_virtual_processor_has_exactly_cirqs_noise():
+    qubits = cirq.LineQubit.range(3)
+    circuit = cirq.testing.random_circuit(qubits, 5, 0.9, random_state=1)
+    processor = qc.hardware.Processor("weber")
+    native = processor.compile(circuit + cirq.measure(qubits[2], qubits[0])).circuit
+    noisy, order = native.with_noise(processor.noise), sorted(native.all_qubits())
+    end, measurement = next(noisy.findall_operations(cirq.is_measurement))
+    final = cirq.DensityMatrixSimulator().simulate(noisy[:end], qubit_order=order)
+    chances = final.final_density_matrix.diagonal().real.reshape(2, 2, 2)
+    expected = np.einsum(chances, range(3), [*map(order.index, measurement.qubits)]).ravel()
+    found = NoisyDevice(processor.noise, 0).chances(native, list(measurement.qubits))
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+def test_a_grids_first_level_needs_no_swap():
+    model = qc.qcnn_classifier(9, grid=[3, 3], max_gates=15, convolution="sqrt_iswap", seed=0)
+    circuit = model.quantum.measured_circuit()
+    pairs = [op.qubits for op in circuit.all_operations() if len(op.qubits) == 2][:15]
+    compiled = qc.hardware.Processor("weber").compile(circuit)
+    assert all(compiled.placement[a].is_adjacent(compiled.placement[b]) for a, b in pairs)
+    assert compiled.two_qubit_gates <= 12 + 3 * 3

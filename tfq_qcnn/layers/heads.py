@@ -266,7 +266,9 @@ class RegressionHead(Head):
         return logits
 
     def losses(self, logits: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
-        return tf.reduce_mean(tf.square((logits - labels) / self.scaling[1]), 1)
+        return tf.reduce_mean(
+            tf.square((logits - tf.cast(labels, logits.dtype)) / self.scaling[1]), 1
+        )
 
 
 def _linear(rows: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:

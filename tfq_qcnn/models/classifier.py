@@ -225,11 +225,12 @@ class Classifier(tf.keras.Model):
         if not getattr(optimizer, "built", True):
             with self.distribute_strategy.scope():
                 optimizer.build(self.trainable_variables)  # type: ignore[union-attr]
-        seed = self.quantum.seed + int(getattr(optimizer, "iterations", 0)) if shuffle else None
+        done = int(tf.convert_to_tensor(getattr(optimizer, "iterations", 0)))
+        seed = self.quantum.seed + done if shuffle else None
         fed = batches(*data, batch_size=size, seed=seed)
         if steps:
             return fed | {"steps_per_epoch": steps}
-        if fed["steps_per_epoch"] % int(self.steps_per_execution or 1):
+        if fed["steps_per_epoch"] % int(tf.convert_to_tensor(self.steps_per_execution or 1)):
             # On an endless data set, Keras would round the epoch up to whole executions.
             return fed | {"x": one_epoch(data, size, seed), "steps_per_epoch": None}
         return fed

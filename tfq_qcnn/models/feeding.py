@@ -22,13 +22,25 @@ def batches(
         batch_size: By default, all examples form one batch.
         seed: Fixes the order of the examples, which is new in every epoch. `None` keeps theirs.
     """
-    data = one_epoch(arrays, batch_size, seed)
+    count, data = _steps(arrays, batch_size, seed)
     # Keras rebuilds its iterator after every epoch, unless the data set has no end.
-    return {"x": data.repeat(), "steps_per_epoch": len(data), "shuffle": False}
+    return {"x": data(tf.data.Dataset.counter()), "steps_per_epoch": count, "shuffle": False}
 
 
 def one_epoch(arrays: tuple[Any, ...], batch_size: int | None, seed: int | None) -> tf.data.Dataset:
-    """The batches of one pass over `arrays`, shuffled unless `seed` is `None`."""
+    """The batches of one pass over `arrays`, in a new order each time unless `seed` is `None`."""
+    count, data = _steps(arrays, batch_size, seed)
+    if seed is None:
+        return data(tf.data.Dataset.range(count))
+    epochs = tf.data.Dataset.random(seed, rerandomize_each_iteration=True).take(1)
+    steps = epochs.flat_map(
+        plain_python(lambda e: tf.data.Dataset.range(e * count, (e + 1) * count))
+    )
+    return data(steps.apply(tf.data.experimental.assert_cardinality(count)))
+
+
+def _steps(arrays: tuple[Any, ...], batch_size: int | None, seed: int | None) -> tuple[int, Any]:
+    """The steps in an epoch, and a function from the numbers of steps to their batches."""
     tensors = tuple(map(tf.convert_to_tensor, arrays))
     count = len(tensors[0])
     check_count("the number of examples", count)
@@ -42,15 +54,27 @@ def one_epoch(arrays: tuple[Any, ...], batch_size: int | None, seed: int | None)
     # The autotuner has nothing to tune here, and can take seconds to stop at the end of a fit.
     options = tf.data.Options()
     options.autotune.enabled = False
-    if batch_size is None or batch_size >= count:
-        return tf.data.Dataset.from_tensors(tensors).with_options(options)
-    order = tf.data.Dataset.range(count)
-    if seed is not None:
-        order = order.shuffle(count, seed=seed)
-    # Where the batches are equal, saying so lets the engine plan for their size.
-    rows = order.batch(batch_size, drop_remainder=count % batch_size == 0)
-    gather = plain_python(lambda rows: tuple(tf.gather(tensor, rows) for tensor in tensors))
-    return rows.map(gather).with_options(options)
+    size = min(batch_size or count, count)
+    n_steps = -(-count // size)
+
+    if n_steps == 1:
+        whole = tf.data.Dataset.from_tensors(tensors).with_options(options)
+        return 1, lambda steps: whole.repeat(steps.cardinality())
+
+    def batch(step: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        rows = step % n_steps * size + tf.range(size, dtype=tf.int64)
+        # Where the batches are equal, their known size lets the engine plan for it.
+        rows = rows[rows < count] if count % size else rows
+        if seed is not None:
+            # An order without any state is the same under every distribution strategy.
+            key = tf.stack([tf.constant(seed, tf.int64), step // n_steps])
+            shuffled = tf.random.experimental.index_shuffle(
+                rows, key, tf.constant(count - 1, tf.int64)
+            )
+            rows = tf.ensure_shape(shuffled, rows.shape)
+        return tuple(tf.gather(tensor, rows) for tensor in tensors)
+
+    return n_steps, lambda steps: steps.map(plain_python(batch)).with_options(options)
 
 
 def is_in_memory(x: Any) -> bool:

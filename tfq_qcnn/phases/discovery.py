@@ -73,7 +73,7 @@ def discover(
     couplings, heights = chart.averaged(examples.couplings), _heights(chart, states)
     distances = _distances(*states[pairs.T])
     prominence = prominence or (FAINTEST if refine and is_infinite else PROMINENCE)
-    basins = _flooded(heights, pairs, distances, prominence)
+    basins = _flooded(heights, pairs, distances, prominence, 0 if chart.ticks else _NEAREST + 2)
     is_inner = basins[pairs[:, 0]] == basins[pairs[:, 1]]
     crossed = pairs[~is_inner]
     lines = [_Line.through(pair, couplings, states, pairs[is_inner]) for pair in crossed]
@@ -155,7 +155,9 @@ def _heights(chart: Chart, states: Array) -> Array:
     return heights
 
 
-def _flooded(heights: Array, pairs: Array, distances: Array, prominence: float) -> Array:
+def _flooded(
+    heights: Array, pairs: Array, distances: Array, prominence: float, puddle: int
+) -> Array:
     """Raises the water from below, and joins two lakes unless the pass between them is high."""
     # Without this floor, a flat basin would split on the solver's noise.
     levels = heights + max(np.median(heights), 1e-2)
@@ -167,6 +169,10 @@ def _flooded(heights: Array, pairs: Array, distances: Array, prominence: float) 
         if passes[edge] < prominence * max(floors[a], floors[b]):
             lakes.merge(a, b)
             floors[lakes[a]] = min(floors[a], floors[b])
+    # Scattered points that see only each other are not enough to show a floor.
+    for a, b in pairs[np.argsort(distances)]:
+        if min(lakes.subset_size(a), lakes.subset_size(b)) <= puddle:
+            lakes.merge(a, b)
     return np.array([lakes[point] for point in range(len(levels))])
 
 

@@ -42,7 +42,11 @@ def train_and_score(
     train, test, settings = loaded.data.train, loaded.data.test, problem.training
     classifies = problem.model.classifies
     if train.labels is None or (classifies and len(set(train.labels.tolist()) - {UNKNOWN}) < 2):
-        raise ValueError("Expected training examples with labels of two or more classes.")
+        reason = " The sweep may cross no transition, or the chain be too short to show one."
+        raise ValueError(
+            "Expected training examples with labels of two or more classes."
+            + reason * bool(loaded.found)
+        )
     both, helds = train + test, [train.held_out(settings.validation, seed) for seed in seeds]
     known = np.asarray(both.labels != UNKNOWN) if classifies else True
     parts = [np.where(known, np.r_[held, np.full(len(test), 2)], -1) for held in helds]

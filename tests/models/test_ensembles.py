@@ -1,0 +1,59 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+from reference import python
+
+import tfq_qcnn as qc
+from tfq_qcnn.models.ensembles import Ensemble
+from tfq_qcnn.models.steps import Training
+
+DATA = qc.datasets.sweep("ising", 6, {"J": 1, "h": np.linspace(0.1, 2, 12)}, window=3)
+
+
+def trained(seeds, settings, **options):
+    models = [qc.qcnn_classifier(3, inputs="densities", seed=s, **options) for s in seeds]
+    rows = [(np.arange(12), np.arange(0))] * len(seeds)
+    return Ensemble(models, DATA.states, np.asarray(DATA.labels)).fit(rows, settings)
+
+
+@pytest.mark.parametrize("shots", [None, 20])
+def test_a_seed_ends_among_others_as_it_does_alone(shots):
+    settings, options = Training(epochs=5, batch_size=5), {"shots": shots, "head": "evidence"}
+    together, (alone,) = trained([0, 1, 2], settings, **options), trained([1], settings, **options)
+    np.testing.assert_allclose(together[1]["loss"], alone["loss"], rtol=1e-3)
+    assert together[0]["loss"] != together[1]["loss"]
+
+
+def test_the_steps_are_those_of_keras():
+    model = qc.qcnn_classifier(3, inputs="densities", partners=False, seed=0)
+    model.compile(tf.keras.optimizers.Adam(0.03), "sparse_categorical_crossentropy")
+    expected = model.fit(DATA.states, DATA.labels, epochs=6, verbose=0).history["loss"]
+    (found,) = trained([0], Training(epochs=6, schedule="constant"), partners=False)
+    np.testing.assert_allclose(found["loss"], expected, rtol=1e-3)
+
+
+def test_keras_fit_learns_numbers_of_any_unit():
+    model = qc.qcnn_classifier(3, ["field"], inputs="densities", head="regression", seed=0)
+    fields = 1000 + 50 * DATA.couplings[:, 1]
+    model.compile(tf.keras.optimizers.Adam(0.03), "mse")
+    model.fit(DATA.states, fields, epochs=200, verbose=0)
+    assert abs(model.predict(DATA.states, verbose=0)[:, 0] - fields).mean() < 6
+
+
+@pytest.mark.slow
+def test_two_mirrored_devices_give_the_result_of_one(tmp_path):
+    code = """
+import numpy as np, tensorflow as tf, tfq_qcnn as qc
+(cpu,) = tf.config.list_physical_devices("CPU")
+tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+data, weights = qc.datasets.sweep("ising", 4, {"J": 1, "h": np.linspace(0.1, 2, 16)}), []
+for strategy in (tf.distribute.get_strategy(), tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])):
+    with strategy.scope():
+        model = qc.qcnn_classifier(4, seed=0)
+        model.compile(tf.keras.optimizers.SGD(0.001), "sparse_categorical_crossentropy")
+    before = model.get_weights()[0]
+    model.fit(data.states, data.labels, epochs=3, batch_size=8, verbose=0)
+    weights.append(model.get_weights()[0] - before)
+print(abs(weights[0] - weights[1]).max() / abs(weights[0]).max())
+"""
+    assert float(python(code, tmp_path)) < 1e-3
