@@ -1,7 +1,7 @@
 """The ternary task on a noisy virtual processor: `python -m benchmarks.device`.
 
 Every head gets the same treatment. It is trained through shots and readout error, its head is
-refitted on the device's counts for a fifth of the training states, and it is tested on held-out states.
+refitted on the device's counts for a fifth of the training states, and it is tested on new ones.
 """
 
 import sys

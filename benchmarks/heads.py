@@ -5,6 +5,7 @@
 quarter of the training points chooses among them. Ten new seeds then train on all of those points.
 """
 
+import bisect
 import itertools
 import sys
 from pathlib import Path
@@ -169,41 +170,41 @@ def calibration_error(probabilities, labels):
     return abs(np.bincount((sure * 15).astype(int).clip(max=14), sure - right)).sum() / len(sure)
 
 
-def _stopped(train, test, seeds, fixed):
-    """The confidence is the least that matches the fixed number's accuracy on the training set.
+def _stopped(model, train, test, fixed):
+    """The limit and the confidence are the cheapest that match `fixed` on the training set."""
+    exact, random = qc.rebuild(model, shots=None), np.random.default_rng(0)
 
-    An input that stays in doubt may take ten times that number.
-    """
-    rows = []
-    for one in fitted(train, test, seeds, shots=fixed, partners=False):
-        exact, random = qc.rebuild(one.model, shots=None), np.random.default_rng(0)
+    def run(examples, most, confidence):
+        chances = exact.tables(examples.states).reshape(len(examples), -1).astype(float)
+        chances, labels = chances / chances.sum(axis=1)[:, None], np.tile(examples.labels, 20)
 
-        def run(examples, confidence, model=one.model, exact=exact, random=random):
-            chances = exact.tables(examples.states).reshape(len(examples), -1).astype(float)
-            chances, labels = chances / chances.sum(axis=1)[:, None], np.tile(examples.labels, 20)
-            counts = until_sure(
-                model,
-                lambda rows, shots: random.multinomial(shots, chances[rows % len(chances)]),
-                len(labels),
-                10 * fixed if confidence else fixed,
-                confidence,
-            )
-            found = qc.hardware.predict_from_counts(model, counts)
-            accuracy = 100 * np.mean(found.argmax(axis=1) == labels)
-            return accuracy, counts.sum() / len(counts), calibration_error(found, labels)
+        def draw(rows, shots):
+            return random.multinomial(shots, chances[rows % len(chances)])
 
-        goal, levels = run(train, None)[0], 1 - 10 ** -np.arange(0.5, 5, 0.125)
-        confidence = next((level for level in levels if run(train, level)[0] >= goal), levels[-1])
-        (before, _, error), (after, used, _) = run(test, None), run(test, confidence)
-        names = ("fixed", "its accuracy", "calibration error", "confidence", "accuracy", "shots")
-        rows.append(dict(zip(names, (fixed, before, error, confidence, after, used))))
-    return rows
+        counts = until_sure(model, draw, len(labels), most, confidence)
+        found = qc.hardware.predict_from_counts(model, counts)
+        accuracy = 100 * np.mean(found.argmax(axis=1) == labels)
+        return accuracy, counts.sum() / len(counts), calibration_error(found, labels)
+
+    goal, levels, tries = run(train, fixed, None)[0], 1 - 10 ** -np.arange(0.5, 4, 0.125), []
+    for most in (fixed * 3 // 2, 2 * fixed, 4 * fixed):
+        at = bisect.bisect(levels[:-1], goal, key=lambda level, n=most: run(train, n, level)[0])
+        tries.append((run(train, most, levels[at])[1], most, levels[at]))
+    _, most, confidence = min(tries)
+    (before, _, error), (after, used, _) = run(test, fixed, None), run(test, most, confidence)
+    names = ("fixed", "its %", "calibration error", "at most", "confidence", "%", "shots")
+    return dict(zip(names, (fixed, before, error, most, confidence, after, used)))
+
+
+def _stopping(train, test, seeds, fixed):
+    results = fitted(train, test, seeds, shots=fixed, partners=False)
+    return [_stopped(one.model, train, test, fixed) for one in results]
 
 
 def stopping(_):
     data = qc.datasets.ternary_phases()
     jobs = [(data.train, data.test, s, n) for n in (10, 100, 1000) for s in (SEEDS[:5], SEEDS[5:])]
-    groups = table(_stopped, jobs).groupby("fixed")
+    groups = table(_stopping, jobs).groupby("fixed")
     means = groups.mean().assign(confidence=groups["confidence"].median().map("{:.5f}".format))
     show("Stopping when sure, ten seeds", means.reset_index().round(4).astype(str))
 

@@ -87,7 +87,7 @@ def backwards(cells: Sequence[Cell], n_qubits: int) -> list[Cell]:
 
 def _factors(step: Step, wires: tuple[int, ...]) -> tuple[list[Factor], list[int]]:
     if not isinstance(step, Rotation) and not cirq.has_unitary(step):
-        channel = sum(np.kron(kraus, kraus.conj()) for kraus in cirq.kraus(step))
+        channel = np.sum([np.kron(kraus, kraus.conj()) for kraus in cirq.kraus(step)], axis=0)
         return [Factor(wires, channel, np.zeros_like(channel))], list(range(len(wires)))
     if not isinstance(step, Rotation):
         unitary = cirq.unitary(step)

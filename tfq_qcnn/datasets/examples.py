@@ -85,7 +85,7 @@ class Examples:
             raise ValueError(f"Expected one kind of input, but got {self.kind} and {other.kind}.")
         both = (self, other)
         alike = self.family and other.family and self.family.stored() == other.family.stored()
-        measured = {
+        measured: dict[str, Any] = {
             name: np.r_[rows, other._rows()[name]] if other._rows() else None
             for name, rows in self._rows().items()
         }

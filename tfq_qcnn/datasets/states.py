@@ -65,7 +65,9 @@ def read_states(
     known = arrays.get("labels") if labels is None else _pick(read_arrays(labels), "labels", labels)
     states, named = _pick(arrays, "states", path), None if numbers else known
     found = from_states(states, named, qubit_order=qubit_order, classes=classes)
-    return found if known is named else found.labelled(read_numbers(known, len(found)))
+    return (
+        found.labelled(read_numbers(known, len(found))) if numbers and known is not None else found
+    )
 
 
 def _pick(arrays: dict[str, Array], name: str, path: PathLike) -> Array:

@@ -7,6 +7,7 @@ such matrices' entries is still the trace of their product.
 """
 
 import functools
+from typing import ClassVar
 
 import numpy as np
 import tensorflow as tf
@@ -34,8 +35,9 @@ PIECE_ENTRIES = 2**20
 class DensityEngine(Engine):
     """Runs density matrices or state vectors, through any noise, exactly."""
 
-    backend, takes = "tensorflow", ("densities", "vectors")
-    automatic, runs_noise, compiles = takes, True, True
+    backend, runs_noise, compiles = "tensorflow", True, True
+    takes: ClassVar[tuple[str, ...]] = ("densities", "vectors")
+    automatic: ClassVar[tuple[str, ...]] = takes
 
     @classmethod
     def suits(cls, program: Program) -> bool:

@@ -55,7 +55,8 @@ def measure(
 
     else:
         quantum = quantum.changed(backend=sampler, shots=shots, noise=None, readout_error=0)
-        inputs, engine = quantum.checked_input(inputs), quantum.engine(None)
+        inputs = quantum.checked_input(inputs)
+        engine: Any = quantum.engine(None)
         quantum.announce(predicted=(count := len(inputs)))
 
         def draw(rows: Array, shots: int) -> Array:

@@ -221,7 +221,7 @@ class ChannelPQC(Layer):
         self.supports_jit = self.engine(kind.name).compiles and few_shots
         self.built = True
 
-    def compute_output_shape(self, input_shape: Any) -> tuple[int | None, int, int]:
+    def compute_output_shape(self, input_shape: Any) -> tuple[Any, int, int]:
         return input_shape[0], 2 ** len(self.attention_qubits), 2 ** len(self.target_qubits)
 
     def compute_output_spec(self, inputs: Any, training: bool | None = None) -> Any:

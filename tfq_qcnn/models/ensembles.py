@@ -163,7 +163,7 @@ class Ensemble:
                     losses[1, better, epoch],
                     epoch,
                 )
-                last[(epoch - lowest_at >= settings.patience) & (epoch < last)] = epoch + 1
+                last[(epoch - lowest_at >= (settings.patience or 0)) & (epoch < last)] = epoch + 1
                 if (last <= epoch + 1).all():
                     break
         histories = []

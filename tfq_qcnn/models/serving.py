@@ -22,7 +22,8 @@ class Predictor:
 
     def __call__(self, batch: Array, part: int = 1) -> Array:
         """One of the `outputs`."""
-        inputs, key = tf.convert_to_tensor(batch), (batch.shape, batch.dtype)
+        inputs = tf.convert_to_tensor(batch)
+        key: Any = batch.shape, batch.dtype
         # Batches of ever new sizes share one graph.
         if key not in self._runs and len(self._runs) >= _MOST_GRAPHS:
             key = (None, *batch.shape[1:]), batch.dtype

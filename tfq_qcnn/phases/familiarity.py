@@ -104,7 +104,7 @@ def _is_near(known: Any, asked: Any, shots: Any, noise: Noise) -> Array:
     return _nearest(known, asked) <= np.take(limits, at)
 
 
-def _limit(known: Array, like: Array, rows: Array) -> float:
+def _limit(known: Array, like: Array, rows: Array) -> np.floating:
     """How far all but a few of `like` are from the known ones, each leaving out its own row."""
     return np.quantile(_nearest(known, like, rows), 1 - FALSE_ALARMS, method="higher") + 1e-6
 

@@ -2,6 +2,7 @@
 
 import functools
 from collections import defaultdict
+from typing import Any
 
 import numpy as np
 import scipy.linalg
@@ -71,7 +72,7 @@ def _rotations(strings: dict[tuple[tuple[int, int], ...], float]) -> Array:
     return vectors[:, values < 1e-14 * values[-1]].T.reshape(-1, PERIOD, 3)
 
 
-def _summed(axes: Array) -> Array:
+def _summed(axes: Array) -> Any:
     """The sum of each site's spin along its axis."""
     spins = np.tensordot(axes, _HERMITIAN, 1)
     return sum(

@@ -120,7 +120,7 @@ def translation(terms: Sequence[PauliSum], n_qubits: int, ring: bool = False) ->
         }
         there = {s: weight for s, weight in term.items() if not (s.x | s.z) & arriving}
         return moved.keys() == there.keys() and np.allclose(
-            [*map(moved.get, there)], [*there.values()], 1e-9, 0
+            [moved[string] for string in there], [*there.values()], 1e-9, 0
         )
 
     fitting = range(1, min(4, n_qubits // 2) + 1)

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field, PositiveFloat
@@ -47,11 +47,11 @@ class Geometry(NamedTuple):
     @property
     def shape(self) -> tuple[int, int]:
         """Rows and columns. A chain is one column."""
-        named = {None: (self.n_qubits, 1), "ladder": (self.n_qubits // 2, 2)}
+        named: dict[Any, Any] = {None: (self.n_qubits, 1), "ladder": (self.n_qubits // 2, 2)}
         named["square"] = (math.isqrt(self.n_qubits),) * 2
         rows, columns = (
             self.lattice if isinstance(self.lattice, (list, tuple)) else named[self.lattice]
-        )  # type: ignore[index]
+        )
         if rows * columns != self.n_qubits:
             raise ValueError(
                 f"Expected a number of qubits that fills the lattice {self.lattice!r}."

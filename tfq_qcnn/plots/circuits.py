@@ -80,7 +80,9 @@ def _name(cell: Cell) -> str:
     """`conv 1` for the symbols `conv0_…`, the stem of any others, or `U` for fixed gates."""
     turning = [factor for factor in cell.factors if factor.exponent is not None]
     # A cell also takes in the single-qubit gates that begin the next.
-    exponents = [one.exponent for one in [f for f in turning if len(f.qubits) > 1] or turning[:1]]
+    exponents: list[Any] = [
+        one.exponent for one in [f for f in turning if len(f.qubits) > 1] or turning[:1]
+    ]
     names = (symbol.name for one in exponents for symbol in sorted(one.free_symbols, key=str))
     stems = (
         f"{ours[1]} {int(ours[2]) + 1}"

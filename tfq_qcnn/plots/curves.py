@@ -84,6 +84,7 @@ def sizes(boundaries: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
         x, first = 1 / pd.to_numeric(rows["n_qubits"], errors="coerce").fillna(np.inf), rows.iloc[0]
         settings = [f"{key} = {first[key]}" for key in keys[:-4]]
         name = literal(", ".join([f"{first['from']} to {first['to']}", *settings]))
+        style: Any
         for shown, style in (
             (rows["seeds"].notna(), {"fmt": "o", "markersize": 4, "label": name}),
             (rows["seeds"].isna(), {"fmt": "*", "markersize": 11}),

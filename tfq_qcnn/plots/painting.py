@@ -46,7 +46,7 @@ class Canvas:
         """One value for each example along a line, which is broken at any gap."""
         x, y = self.chart.averaged(self.chart.points[:, 0]), self.chart.averaged(values)
         gaps = np.flatnonzero(self.chart.nearest((x[1:, None] + x[:-1, None]) / 2) < 0) + 1
-        dots = {"marker": "."} if len(x) < 60 else {}
+        dots: Any = {"marker": "."} if len(x) < 60 else {}
         self.ax.plot(np.insert(x, gaps, np.nan), np.insert(y, gaps, np.nan), **dots | style)
 
     def classes(self, probabilities: Array) -> None:

@@ -75,7 +75,7 @@ def phase_diagram(
         lines["known, infinite chain"] = REFERENCE
     if trained_on is not None:
         x, *y = (trained_on.couplings @ canvas.chart.forward).T
-        dots = {"color": "black", "marker": "o", "markerfacecolor": "white", "linestyle": ""}
+        dots: Any = {"color": "black", "marker": "o", "markerfacecolor": "white", "linestyle": ""}
         lines["trained on"] = dots = dots | {"markersize": 3, "markeredgewidth": 0.5}
         size = {"markersize": 1.6, "markeredgewidth": 0.3} if len(x) > 200 else {}
         canvas.ax.plot(x, y[0] if y else 0 * x - 0.04, **dots | size, clip_on=False, zorder=4)

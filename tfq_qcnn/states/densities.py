@@ -46,8 +46,8 @@ class Densities(Kind):
         for qubits in places:
             # A traced qubit has the same index on both sides.
             bra = [n_qubits + q if q in qubits else q for q in range(n_qubits)]
-            kept = [..., *qubits, *(bra[q] for q in qubits)]
-            total += np.einsum(tensor, [..., *range(n_qubits), *bra], kept).reshape(-1, size, size)
+            axes: Any = [..., *range(n_qubits), *bra], [..., *qubits, *(bra[q] for q in qubits)]
+            total += np.einsum(tensor, *axes).reshape(-1, size, size)
         return total
 
     def partners(self, batch: Array) -> tuple[Array, Array]:

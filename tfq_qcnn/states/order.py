@@ -26,7 +26,7 @@ def partners(roots: Array) -> Array:
     if variances[-1] < ORDERED * n_qubits or n_qubits < 3:
         return np.zeros((0, *roots.shape))
     lengths, bases = np.linalg.eigh(np.tensordot(axes[:, -1].reshape(-1, 3), _SPINS, 1))
-    order = sum(np.ix_(*lengths)).ravel() - means @ axes[:, -1]  # type: ignore[attr-defined]
+    order = np.ravel(sum(np.ix_(*lengths))) - means @ axes[:, -1]
     for site, basis in enumerate(bases):
         roots = _on(basis.conj().T, site, roots)
     # Where the order parameter is nearly zero, both partners share the weight.

@@ -69,7 +69,7 @@ def train_and_score(
         model.compile(tf.keras.optimizers.Adam(settings.learning_rate), loss)
         tables, draws = ensemble.predict(model, inputs, DRAWS if problem.model.shots else 1)
         model.memory.held = familiarity.Memory(familiarity.of_tables(tables[seen]), states)
-        draws, scores = draws[:, : len(both)], {}
+        draws, scores = draws[:, : len(both)], dict[str, float]()
         for index, name in enumerate(("train", "validation", "test")):
             if index in part:
                 found = score(draws[:, part == index], both.labels[part == index], model)

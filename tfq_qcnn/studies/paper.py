@@ -131,7 +131,7 @@ def _by_head(study: Study, task: str) -> tuple[dict[str, list[Result]], dict[str
     results, styles = defaultdict(list), {}
     for key, problem in study.runs.items():
         if problem.source.task == task:
-            run = problem.model
+            run: Any = problem.model
             name = head_label(run.head, run.n_attention)
             results[name].append(Result.load(study.out, key))
             colour = {"plain": "black", "dense": "#D55E00"}.get(

@@ -113,7 +113,11 @@ def predict(
             "trained on. Distrust the rows whose column 'familiar' is False."
         )
     result = prediction_table(outputs, classifier, examples, familiar if is_known else None)
-    return result if confidence is None else result.assign(shots=np.sum(measured, axis=(1, 2)))
+    return (
+        result.assign(shots=measured.sum(axis=(1, 2)))
+        if confidence and measured is not None
+        else result
+    )
 
 
 def _rows(model: Classifier, path: PathLike) -> Examples:

@@ -127,7 +127,7 @@ class Study:
                 for names in waiting:
                     yield (
                         names,
-                        functools.partial(records.perform, [*map(self.runs.get, names)], loaded),
+                        functools.partial(records.perform, [self.runs[n] for n in names], loaded),
                     )
 
         with (

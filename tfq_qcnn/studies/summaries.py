@@ -57,7 +57,9 @@ def _report(study: Path, results: pd.DataFrame, out: Path) -> None:
         write_sheet(found, out / "boundaries.csv")
         tables["Boundaries"] = found.round(4)
     if "power" in found:
-        figures["sizes"] = "Boundaries against size", plots.sizes(found).figure
+        figure = Figure(figsize=(6.5, 3.8), layout="constrained")
+        plots.sizes(found, ax=figure.subplots())
+        figures["sizes"] = "Boundaries against size", figure
     text = f"{len(results)} runs. Columns named ± hold half the 95% confidence interval over seeds."
     write_report(out, "Study", text, tables, figures)
 
