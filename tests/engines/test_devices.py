@@ -9,6 +9,7 @@ import tensorflow as tf
 from reference import assert_agrees_with_cirq, random_layer, random_states
 
 import tfq_qcnn as qc
+from tfq_qcnn.engines import devices
 
 STATES = random_states(5, 3).astype(np.complex64)
 DENSITIES = STATES[:, :, None] * STATES[:, None].conj()
@@ -22,8 +23,10 @@ def assert_full_precision(function, *inputs):
 
 
 @pytest.fixture
-def gpu(monkeypatch):
+def gpu(monkeypatch, request):
+    """Products this small are summed entry by entry, so by default all are treated as large."""
     monkeypatch.setattr(tf.config, "get_visible_devices", lambda kind: ["a GPU"])
+    monkeypatch.setattr(devices, "_FEW_PRODUCTS", getattr(request, "param", 0))
 
 
 @pytest.mark.parametrize(
@@ -46,6 +49,7 @@ def test_beside_a_gpu_every_product_of_a_step_has_full_precision(inputs, options
     assert_full_precision(step, inputs)
 
 
+@pytest.mark.parametrize("gpu", [0, 2**23], indirect=True)
 def test_that_program_agrees_with_cirq(gpu):
     assert_agrees_with_cirq(random_layer(5, 20, 0), STATES)
 

@@ -69,6 +69,7 @@ def test_circuits_on_other_qubits_are_refused_even_in_a_graph():
 
 
 @needs_tfq
+@pytest.mark.filterwarnings("ignore:Model doesn't support `jit_compile=True`")
 def test_the_same_ground_states_train_alike_through_both_engines():
     data = qc.datasets.sweep("ising", 4, {"J": 1, "h": [0.1, 0.3, 2, 3]})
     losses = []

@@ -24,7 +24,9 @@ def batches(
     """
     count, data = _steps(arrays, batch_size, seed)
     # Keras rebuilds its iterator after every epoch, unless the data set has no end.
-    return {"x": data(tf.data.Dataset.counter()), "steps_per_epoch": count, "shuffle": False}
+    # Dataset.counter would leave a graph behind at every call.
+    endless = tf.data.Dataset.range(2**62).repeat()
+    return {"x": data(endless), "steps_per_epoch": count, "shuffle": False}
 
 
 def one_epoch(arrays: tuple[Any, ...], batch_size: int | None, seed: int | None) -> tf.data.Dataset:

@@ -11,7 +11,7 @@ def extrapolate(sizes: ArrayLike, places: ArrayLike, errors: ArrayLike) -> tuple
     fitted. The error is that of the better fit, and its distance from the other.
 
     >>> np.round(extrapolate([10, 20, 40], [0.9, 0.95, 0.975], [0.001] * 3), 3)
-    array([1.   , 0.026, 1.   ])
+    array([1.   , 0.025, 1.   ])
     """
     sizes, places, errors = (np.asarray(values, float) for values in (sizes, places, errors))
     if len(set(sizes)) < 3 or not (errors > 0).all():

@@ -67,6 +67,8 @@ def train_and_score(
     for model, history, part in zip(models, histories, parts):
         loss = "sparse_categorical_crossentropy" if classifies else "mse"
         model.compile(tf.keras.optimizers.Adam(settings.learning_rate), loss)
+        # Keras 3 warns on loading an optimiser that was saved before it had any variables.
+        model.optimizer.build(model.trainable_variables)
         tables, draws = ensemble.predict(model, inputs, DRAWS if problem.model.shots else 1)
         model.memory.held = familiarity.Memory(familiarity.of_tables(tables[seen]), states)
         draws, scores = draws[:, : len(both)], dict[str, float]()
