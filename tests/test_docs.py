@@ -11,7 +11,6 @@ from tfq_qcnn.cli import main
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-TOML_NAMES = {"problem-files": "problem.toml", "studies": "study.toml"}
 
 
 def blocks(page):
@@ -35,7 +34,7 @@ def test_the_code_of_a_page_runs(page, tmp_path, monkeypatch):
         if language == "python":
             exec(code, names)
         elif language == "toml":
-            Path(TOML_NAMES[page.stem]).write_text(code)
+            Path("study.toml" if page.stem == "studies" else "problem.toml").write_text(code)
         else:
             for command in re.findall("^tfq-qcnn (.*)", code, re.MULTILINE):
                 arguments = shlex.split(command)

@@ -54,6 +54,15 @@ def test_a_study_of_format_1_is_resumed_and_not_repeated(tmp_path):
     assert qc.studies.load(tmp_path).to_dict("records") == [row]
 
 
+def test_the_shot_aware_model_of_format_1_keeps_its_score():
+    model, test = (
+        qc.load_model(FORMAT_1 / "models/shot-aware.keras"),
+        qc.datasets.ternary_phases().test,
+    )
+    found = qc.rebuild(model, shots=None).predict(test.states, verbose=0)
+    assert -np.log(found[range(len(test)), test.labels]).mean() == pytest.approx(0.0451, abs=1e-4)
+
+
 @pytest.mark.parametrize("keras", ["keras3", "tf-keras"])
 @pytest.mark.parametrize("name", ["table", "noisy", "spare", "hybrid"])
 def test_a_model_of_format_1_opens(name, keras):

@@ -50,3 +50,19 @@ def test_an_audit_solves_the_gap_between_two_ranges():
     train = ranges(ordered=(0.1, 0.4), free=(1.7, 2))
     findings, transitions = qc.phases.audit(Dataset(train, train[:0]))
     assert not findings and transitions["h"].item() == pytest.approx(1, abs=0.1)
+
+
+@pytest.mark.slow
+def test_a_jump_of_the_solver_at_a_small_bond_is_no_transition():
+    # All of this line is in the Néel phase, which begins at delta = 1.
+    points = {"J": 1, "delta": np.linspace(0, 2, 30)[15:], "h": 0}
+    line = qc.datasets.sweep("xxz", "infinite", points, max_bond=16, max_discarded=1e-2)
+    assert len(qc.discover(line, refine=False, prominence=1.15).boundaries) == 1
+    assert qc.discover(line).boundaries.empty
+
+
+@pytest.mark.slow
+def test_a_close_look_at_a_transition_still_finds_it():
+    line = qc.datasets.sweep("ising", "infinite", {"J": 1, "h": np.linspace(0.965, 1.035, 8)})
+    (row,) = qc.discover(line).boundaries.to_dict("records")
+    assert abs(row["h"] - 1) < row["uncertainty"]

@@ -49,7 +49,7 @@ def placed(function: Callable[..., Any], compiles: bool) -> Callable[..., Any]:
     def accelerated(*inputs: Any) -> Any:
         context = contextvars.copy_context()
         context.run(_ACCELERATED.set, True)
-        whole = tf.function(lambda *given: function(*given), jit_compile=True, autograph=False)
+        whole = tf.function(functools.partial(function), jit_compile=True, autograph=False)
         return context.run(whole if compiles else function, *inputs)
 
     def on_either(*inputs: Any) -> Any:

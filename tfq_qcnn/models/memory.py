@@ -1,5 +1,6 @@
 """What a classifier remembers of its training inputs, to tell the unfamiliar from them."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -54,8 +55,8 @@ class Recollection:
             inputs = as_vectors(tf.constant(inputs), quantum.qubits)
         if engine.measures:
             quantum = quantum.changed(backend="auto", noise=None, shots=None)
-        run = tf.function(lambda *given: quantum.table(*given, None, False), autograph=False)
-        return run(inputs, tf.convert_to_tensor(quantum.parameters)).numpy()
+        run = tf.function(functools.partial(quantum.table), autograph=False)
+        return run(inputs, tf.convert_to_tensor(quantum.parameters), None, False).numpy()
 
     def stored(self) -> Any:
         return None if self.held is None else self.recalled().stored()

@@ -59,7 +59,8 @@ class Predictor:
         """From the circuit's weights to what the engine needs for inputs of this shape."""
         engine = self._engine(shape)
         prepare = devices.placed(functools.partial(engine.prepare, batch=shape[0]), engine.compiles)
-        return tf.function(lambda parameters: prepare(parameters), autograph=False)
+        # TensorFlow counts traces by a function's code, and would warn at a fifth model.
+        return tf.function(functools.partial(prepare), autograph=False)
 
     def outputs(self, prepared: Sequence[Any], inputs: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """The table, and what the head makes of it."""

@@ -1,6 +1,9 @@
 """Finds phases without labels, as basins between the ridges on which the window changes fastest."""
 
+import contextlib
+import functools
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,12 +29,15 @@ FAINTEST = 1.15
 """The same where each ridge is then put to the test, which an infinite chain allows."""
 SHARPENING = 0.05
 """How much steeper than its surroundings a transition is, on a scale where a crossover is flat."""
+JITTER = 5e-4
+"""How far the solver's own truncation may make a window jump."""
 RESOLUTION = 4e-3
 """The share of the couplings to which a chain of a thousand sites locates a transition."""
 
 _NEAREST = 6
 _FINEST = 1e-3
 _MOST_ROUNDS = 30
+_TESTED_BOND = 32
 
 
 @dataclass(frozen=True)
@@ -87,12 +93,17 @@ def discover(
         tested = {
             sides: rows[len(rows) // 2] for sides, rows in borders.items() if is_line or is_infinite
         }
-        finest = np.full(len(lines), 0.5)
-        for row in tested.values():
-            finest[row] = min(
-                _FINEST / np.linalg.norm(lines[row].step @ chart.forward / chart.units), 1 / 32
-            )
-        _refine(lines, finest, examples, solving)
+        probes = [lines[row] for row in tested.values()]
+        finest = [line.finest(chart, is_infinite) for line in probes]
+        solve = functools.partial(_solve, examples, solving)
+        rest = [line for row, line in enumerate(lines) if row not in tested.values()]
+        # A plane has many crossings, so each gets only two points, unless it is being tested.
+        _refine(rest, [0.5] * len(rest), 2, solve)
+        if is_infinite and solver.get("max_bond", _TESTED_BOND) < _TESTED_BOND:
+            # A small bond dimension has jumps of its own, which would pass for transitions.
+            solve = functools.partial(_solve, examples, solving | {"max_bond": _TESTED_BOND})
+            solve([(line, share) for line in probes for share in line.states])
+        _refine(probes, finest, _MOST_ROUNDS, solve)
         merged = DisjointSet(basins.tolist())
         for sides, row in tested.items():
             if is_infinite and lines[row].is_smooth():
@@ -220,7 +231,13 @@ class _Line:
             _distances(self.states[a][None], self.states[b][None])[0] / (b - a)
             for a, b in ((first, last), wide)
         )
-        return bool(width < 1 / 4 and abs(near - far) < SHARPENING * far)
+        return bool(width < 1 / 4 and abs(near - far) < SHARPENING * far + JITTER / width)
+
+    def finest(self, chart: Chart, is_infinite: bool) -> float:
+        """How many steps wide a tested bracket gets. Past the resolution, any ridge looks flat."""
+        wanted = min(_FINEST / np.linalg.norm(self.step @ chart.forward / chart.units), 1 / 32)
+        resolved = RESOLUTION / 3 * abs(self.start).max() / np.linalg.norm(self.step)
+        return max(wanted, is_infinite * resolved)
 
     def wanted(self, finest: float) -> float | None:
         """The share to solve next, or `None` once the bracket is narrow enough."""
@@ -231,30 +248,32 @@ class _Line:
         return None if is_done else (ends[widest] + ends[widest + 1]) / 2
 
 
-def _refine(lines: list[_Line], finest: Array, examples: Examples, solving: dict[str, Any]) -> None:
+def _refine(
+    lines: list[_Line], finest: list[float], rounds: int, solve: Callable[..., None]
+) -> None:
     """Solves a point on each line, round after round, until its bracket is `finest` steps wide."""
+    for _ in range(rounds):
+        shares = map(_Line.wanted, lines, finest)
+        solve([(line, share) for line, share in zip(lines, shares) if share is not None])
+
+
+def _solve(examples: Examples, solving: dict[str, Any], asked: list[tuple[_Line, float]]) -> None:
+    """Gives each line the state at that share. One that is not solved leaves its bracket wider."""
     assert examples.family is not None and examples.solver is not None
-    for turn in range(_MOST_ROUNDS):
-        # A plane has many crossings, so each gets only two points, unless it is being tested.
-        shares = [
-            line.wanted(width) if turn < 2 or width < 0.5 else None
-            for line, width in zip(lines, finest)
-        ]
-        asked = [(line, share) for line, share in zip(lines, shares) if share is not None]
-        if not asked:
-            return
-        points = np.array([line.start + share * line.step for line, share in asked])
-        try:
-            # A point that is not solved only leaves its bracket wider.
-            with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-                distinct = np.unique(points, axis=0)
-                found = sweep(examples.family, couplings=distinct, **examples.solver, **solving)
-        except RuntimeError:
-            return
-        solved = _windows(found)
-        for (line, share), point in zip(asked, points):
-            own = (found.couplings == point).all(axis=1)
-            if own.any():
-                line.states[share] = roots(solved[own].mean(axis=0, keepdims=True))[0]
-            else:
-                line.is_stuck = True
+    points, found = (
+        np.array([line.start + share * line.step for line, share in asked]),
+        examples[:0],
+    )
+    if asked:
+        with (
+            contextlib.suppress(RuntimeError),
+            warnings.catch_warnings(action="ignore", category=RuntimeWarning),
+        ):
+            options = examples.solver | solving
+            found = sweep(examples.family, couplings=np.unique(points, axis=0), **options)
+    for (line, share), point in zip(asked, points):
+        own = (found.couplings == point).all(axis=1)
+        if own.any():
+            line.states[share] = roots(_windows(found[own]).mean(axis=0, keepdims=True))[0]
+        else:
+            line.is_stuck = True

@@ -60,7 +60,7 @@ def train(
         else:
             is_drawn = settings.model.classifies and phases.Chart.fits(data.test or data.train)
             count, first = seeds if is_drawn and not loaded.found else 1, settings.model.seed
-            with tqdm(unit="epoch", leave=False) as bar:
+            with tqdm(unit="epoch", leave=False, disable=None) as bar:
                 fitted = train_and_score(settings, loaded, range(first, first + count), bar.update)
 
         metrics: dict[str, Any] = {"findings": audit.findings} if audit.findings else {}
