@@ -16,7 +16,7 @@ SHOTS = 1000
 
 
 def run(data, head, seed, processor_name):
-    options = {"depth": 1, "shots": 100, "readout_error": (0.03, 0.08), "partners": False}
+    options = {"depth": 1, "shots": 100, "readout_error": [(0.03, 0.08)], "partners": False}
     (one,) = fitted(data.train, data.train[:0], [seed], head=head, **options)
     model = one.model
     processor = qc.hardware.Processor(processor_name, seed=seed)

@@ -75,7 +75,7 @@ def examples(folder):
 def _layout(data, grid):
     rows = []
     for one in fitted(
-        data.train, data.test, range(5), grid=grid, epochs=60, head="evidence", shots=100
+        data.train, data.test, range(5), model={"grid": grid}, epochs=60, head="evidence", shots=100
     ):
         compiled = qc.hardware.Processor("weber").compile(one.model.quantum.measured_circuit())
         place = qc.boundaries(one.predictions["test"], data.test)["h"].mean()

@@ -226,7 +226,9 @@ class _Line:
         """Whether the ridge has a flat top, once it has been looked at closely enough."""
         first, *_, last = self._steepest()
         shares, width = np.array(sorted(self.states)), last - first
-        wide = [shares[abs(shares - end).argmin()] for end in (first - 6 * width, last + 6 * width)]
+        # Looking far to one side only would take the flank of another ridge for a peak.
+        reach = np.clip(min(first - shares[0], shares[-1] - last), width, 6 * width)
+        wide = [shares[abs(shares - end).argmin()] for end in (first - reach, last + reach)]
         near, far = (
             _distances(self.states[a][None], self.states[b][None])[0] / (b - a)
             for a, b in ((first, last), wide)
