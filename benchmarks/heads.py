@@ -88,7 +88,11 @@ def shots(folder):
         .rename(columns=str)
         .reset_index(),
     )
-    limits = [quantum_limit(data.train + data.test, count) for count in counts]
+    _draw_shots(folder, results, data.train + data.test)
+
+
+def _draw_shots(folder, results, examples):
+    limits = [quantum_limit(examples, count) for count in results["shots"].unique()]
     print("\nQuantum limit:", np.round(limits, 4))
     figure = Figure(figsize=(6.4, 3.8), layout="constrained")
     ax = figure.subplots()

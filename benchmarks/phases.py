@@ -1,7 +1,7 @@
 """Phases found without labels: `python -m benchmarks.phases STAGE FOLDER`.
 
 `known` compares `discover` with known diagrams, `examples` runs and checks the shipped problem
-files, and `torus` compares two layouts on the 4 × 4 Ising model.
+files, `gaps` finds two of their boundaries in another way, and `torus` compares two layouts on the 4 × 4 Ising model.
 """
 
 import subprocess
@@ -10,7 +10,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import linear_sum_assignment
+from scipy import sparse
+from scipy.optimize import brentq, linear_sum_assignment
 
 import tfq_qcnn as qc
 from benchmarks.__main__ import show
@@ -70,6 +71,43 @@ def examples(folder):
     blockade = qc.physics.Family({"1 / 2": "X", "Delta": "-N", "200": "NN"})
     found = qc.discover(sweep(blockade, "infinite", {"Delta": np.linspace(-0.5, 2, 24)}))
     print(found.boundaries[["Delta", "uncertainty"]])
+
+
+def _gap_crossing(radius, sizes, guess):
+    """Where `size × gap` is the same on two blockaded rings, by SciPy alone."""
+
+    def ring(size):
+        def turned(states, by):
+            return (states << by | states >> size - by) & 2**size - 1
+
+        states = np.arange(2**size)
+        states = states[states & turned(states, 1) == 0]
+        pairs = [
+            (radius / k) ** 6 * np.bitwise_count(states & turned(states, k)) for k in range(2, 6)
+        ]
+        rows, sites = np.nonzero(states[:, None] >> np.arange(size) & 1)
+        lowered = np.searchsorted(states, states[rows] ^ 1 << sites)
+        drive = sparse.csr_array((np.full(len(rows), -0.5), (rows, lowered)), [len(states)] * 2)
+        return lambda detuning: (
+            size
+            * np.ptp(
+                sparse.linalg.eigsh(
+                    drive
+                    + drive.T
+                    + sparse.diags(sum(pairs) - detuning * np.bitwise_count(states)),
+                    2,
+                    which="SA",
+                )[0]
+            )
+        )
+
+    short, long = map(ring, sizes)
+    return brentq(lambda detuning: short(detuning) - long(detuning), *guess, xtol=1e-4)
+
+
+def gaps(_):
+    print(f"Rb = 2.364: {_gap_crossing(2.364, (18, 21), (1.5, 2.0)):.3f}")
+    print(f"PXP: {_gap_crossing(0, (18, 20), (0.4, 0.9)):.3f}")
 
 
 def _layout(data, grid):

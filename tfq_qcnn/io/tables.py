@@ -70,9 +70,14 @@ class Sheet:
                 if mark == "." and not whole:
                     doubtful &= not marked.all()
                 self.refuse(name, marked & doubtful, f"no {mark!r} that could separate thousands")
-        plain = joined.replace(",", ".").replace("\N{MINUS SIGN}", "-").split("\0")
-        self.refuse(name, ~np.isfinite(pd.to_numeric(plain, errors="coerce")), "a plain number")
-        values = np.array(plain, float)
+        plain = joined.replace(",", ".").replace("\N{MINUS SIGN}", "-")
+        # Python would read 1_2 as twelve.
+        plain = plain.replace("_", "?")
+        try:
+            values = np.array(plain.split("\0"), float)
+        except ValueError:
+            values = pd.to_numeric(plain.split("\0"), errors="coerce")
+        self.refuse(name, ~np.isfinite(values), "a plain number")
         self.refuse(name, whole & ((values < 0) | (values % 1 != 0)), "a whole number from 0")
         return values
 
@@ -94,11 +99,13 @@ def read_sheet(path: PathLike) -> Sheet:
             raise ValueError(f"Expected {expected} on line {bad.idxmax()} of {path}.")
 
     cells, delimiter = _cells(path)
-    filled = (cells.fillna("") != "").sum(axis=1)
+    texts = cells.fillna("").to_numpy()
+    filled = pd.Series((texts != "").sum(axis=1))
     # Titles and notes above the header fill fewer cells than the rows do.
     width = max(filled.mode(), default=0)
-    cells = cells[(filled >= max(width - 1, min(width, 2))).cummax()]
-    body = cells[(cells.fillna("") != cells[:1].fillna("").to_numpy()).any(axis=1)]
+    below = (filled >= max(width - 1, min(width, 2))).cummax().to_numpy(bool)
+    cells, texts = cells[below], texts[below]
+    body = cells[(texts != texts[:1]).any(axis=1)]
     if body.empty:
         raise ValueError(f"Expected a header and at least one row in {path}.")
     header = cells.iloc[0].dropna()
@@ -109,10 +116,9 @@ def read_sheet(path: PathLike) -> Sheet:
     refuse(pd.Series(named.duplicated().any(), first), "distinct column names")
     extra = (body.iloc[:, len(header) :].fillna("") != "").any(axis=1)
     refuse(extra | body[named.index].isna().any(axis=1), f"{len(header)} cells")
-    for _, column in body.items():
-        last = column[-3:].fillna("")
-        is_alone = last.map(lambda cell, column=column: (column == cell).sum() == 1)
-        refuse(last.str.fullmatch(_SUMMARY) & is_alone, "an example, not a summary row,")
+    for (line, column), cell in body[-3:].fillna("").stack().items():
+        if re.fullmatch(_SUMMARY, cell) and (body[column] == cell).sum() == 1:
+            raise ValueError(f"Expected an example, not a summary row, on line {line} of {path}.")
     return Sheet(path, body[named.index].set_axis(named.tolist(), axis=1), delimiter)
 
 
