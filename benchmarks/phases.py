@@ -1,7 +1,8 @@
 """Phases found without labels: `python -m benchmarks.phases STAGE FOLDER`.
 
 `known` compares `discover` with known diagrams, `examples` runs and checks the shipped problem
-files, `gaps` finds two of their boundaries in another way, and `torus` compares two layouts on the 4 × 4 Ising model.
+files, `gaps` finds two of their boundaries in another way, and `torus` compares
+two layouts on the 4 × 4 Ising model.
 """
 
 import subprocess
