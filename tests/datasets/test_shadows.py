@@ -64,6 +64,7 @@ def test_files_give_what_arrays_give(tmp_path):
         ("2\nZ 1 Q -1\nZ 1 Z 1\n", 2),
         ("2\nZ 1 X 1\nZ 2 X 1\n", 3),
         ("010\n011\n01\n", 3),
+        ("0,1\n#N/A,1\n1,1\n", 2),
         ("0110 1\n0111 1\n", 1),
     ],
 )

@@ -73,8 +73,9 @@ def _pieces(text: str) -> Iterator[bytes]:
     while start < len(text):
         stop = text.find("\n", start + _PIECE) + 1 or len(text)
         piece, start = text[start:stop].upper() + "\n" * (stop == len(text)), stop
-        if "#" in piece or "." in piece:
-            piece = re.sub(r"#[^\r\n]*|\.0+(E[+-]0+)?\b", "", piece)
+        if any(mark in piece for mark in "#.E"):
+            # A spreadsheet's #N/A or #REF! is no comment.
+            piece = re.sub(r"#(?!N/A|[A-Z/0]+[!?])[^\r\n]*|\.0+\b|(\.0+)?E[+-]?0+\b", "", piece)
         for spelling, plain in _SPELLINGS.items():
             piece = piece.replace(spelling, plain)
         yield piece.encode().translate(None, b"\"'[]")
