@@ -237,9 +237,9 @@ class _Line:
 
     def finest(self, chart: Chart, is_infinite: bool) -> float:
         """How many steps wide a tested bracket gets. Past the resolution, any ridge looks flat."""
-        wanted = min(_FINEST / np.linalg.norm(self.step @ chart.forward / chart.units), 1 / 32)
+        wanted = _FINEST / float(np.linalg.norm(self.step @ chart.forward / chart.units))
         resolved = RESOLUTION / 3 * abs(self.start).max() / np.linalg.norm(self.step)
-        return max(wanted, is_infinite * resolved)
+        return max(min(wanted, 1 / 32), is_infinite * float(resolved))
 
     def wanted(self, finest: float) -> float | None:
         """The share to solve next, or `None` once the bracket is narrow enough."""
