@@ -36,7 +36,8 @@ def test_the_code_of_a_page_runs(page, tmp_path, monkeypatch):
         elif language == "toml":
             Path("study.toml" if page.stem == "studies" else "problem.toml").write_text(code)
         else:
-            for command in re.findall("^tfq-qcnn (.*)", code, re.MULTILINE):
+            # Those with a comment take a minute each, and other tests run them at a small size.
+            for command in re.findall("^tfq-qcnn ([^#\n]*)$", code, re.MULTILINE):
                 arguments = shlex.split(command)
                 main(arguments)
                 assert Path(arguments[arguments.index("--out") + 1]).exists()
