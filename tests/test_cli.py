@@ -1,6 +1,7 @@
 import io
 import json
 import shutil
+import tomllib
 from pathlib import Path
 
 import cirq
@@ -218,12 +219,27 @@ def test_files_of_states_train(trained, tmp_path):
     ],
 )
 def test_every_example_trains(name, accuracy, tmp_path):
-    metrics = qc.studies.train(EXAMPLES / f"{name}.toml", tmp_path)
+    metrics = qc.studies.train(EXAMPLES / f"{name}.toml", tmp_path, seeds=1)
     assert metrics["test_accuracy"] >= accuracy if accuracy else metrics["validation_accuracy"] == 1
     if name == "ising":
         assert pd.read_csv(tmp_path / "boundaries.csv")["h"].tolist() == [
             pytest.approx(1, abs=0.15)
         ]
+
+
+@pytest.mark.parametrize(
+    ("name", "couplings", "diagonal"),
+    [
+        # A crystal of period 3, and singlets on the even bonds.
+        ("rydberg", {"Delta": 4, "Rb": 2.4}, [1 / 3, 1 / 3, 1 / 3, 0]),
+        ("alternating_xxz", {"Jp": 0.1, "delta": 1}, [0, 1 / 2, 1 / 2, 0]),
+    ],
+)
+def test_an_example_without_labels_holds_its_hamiltonian(name, couplings, diagonal):
+    chain = tomllib.loads((EXAMPLES / f"{name}.toml").read_text())["hamiltonian"]
+    found = qc.datasets.sweep(qc.physics.Family(chain["terms"]), chain["n_qubits"], couplings)
+    pair = np.einsum("aiai->a", found.states[0].reshape(4, 4, 4, 4))
+    np.testing.assert_allclose(pair, diagonal, atol=0.03)
 
 
 def test_test_examples_are_scored_by_the_names_of_their_classes(trained, tmp_path):
