@@ -17,7 +17,7 @@ import tfq_qcnn as qc
 _X86 = platform.machine() in ("x86_64", "AMD64")
 needs_tfq = pytest.mark.skipif(
     not (_X86 and sys.platform == "linux" and sys.version_info < (3, 13)),
-    reason="TensorFlow Quantum has wheels only for Linux on x86-64 with Python 3.10 to 3.12",
+    reason="TensorFlow Quantum has wheels only for Linux on x86-64 with Python up to 3.12",
 )
 needs_qsim = pytest.mark.skipif(
     not (_X86 or sys.platform == "darwin") or sys.version_info >= (3, 14),

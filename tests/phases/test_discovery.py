@@ -66,3 +66,13 @@ def test_a_close_look_at_a_transition_still_finds_it():
     line = qc.datasets.sweep("ising", "infinite", {"J": 1, "h": np.linspace(0.965, 1.035, 8)})
     (row,) = qc.discover(line).boundaries.to_dict("records")
     assert abs(row["h"] - 1) < row["uncertainty"]
+
+
+@pytest.mark.slow
+def test_a_transition_where_the_parameter_is_zero_lies_within_its_uncertainty():
+    bonds = {"1 + d": "even", "1 - d": "odd"}
+    chain = qc.physics.Family({j: {"pattern": "XX + YY", "bonds": b} for j, b in bonds.items()})
+    points = {"d": np.linspace(-0.9, 0.9, 20)[6:-6]}
+    line = qc.datasets.sweep(chain, "infinite", points, max_bond=16, max_discarded=1e-2)
+    (row,) = qc.discover(line).boundaries.to_dict("records")
+    assert abs(row["d"]) < row["uncertainty"] < 0.01

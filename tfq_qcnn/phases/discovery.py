@@ -18,6 +18,7 @@ from tfq_qcnn.datasets.labels import Labels
 from tfq_qcnn.datasets.sweeps import WINDOW, places
 from tfq_qcnn.phases.boundaries import boundary_table
 from tfq_qcnn.phases.charts import Chart
+from tfq_qcnn.physics import Family
 from tfq_qcnn.physics.solve import INFINITE
 from tfq_qcnn.states import KINDS
 from tfq_qcnn.states.densities import roots
@@ -31,7 +32,7 @@ SHARPENING = 0.05
 """How much steeper than its surroundings a transition is, on a scale where a crossover is flat."""
 JITTER = 5e-4
 """How far the solver's own truncation may make a window jump."""
-RESOLUTION = 4e-3
+RESOLUTION = 6e-3
 """The share of the couplings to which a chain of a thousand sites locates a transition."""
 
 _NEAREST = 6
@@ -128,15 +129,20 @@ def discover(
     table = boundary_table(
         examples, found[:, 1], found[:, ::2], np.take(labels.classes, sides[kept])
     )
-    table["uncertainty"] = np.hypot(
-        table["bracket"], is_infinite * RESOLUTION * abs(found[:, 1]).max(axis=1)
-    )
+    blur = RESOLUTION * _scales(family, found[:, 1]) if is_infinite and len(found) else 0
+    table["uncertainty"] = np.hypot(table["bracket"], blur)
     return Discovery(
         labels,
         table,
         heights[chart.places[1]],
         examples.labelled(labels),
     )
+
+
+def _scales(family: Family, points: Array) -> Array:
+    """Each boundary's largest parameter, or a typical coupling if that is more, as in `1 + d`."""
+    typical = np.median(abs(family.couplings(points)), axis=1)
+    return np.maximum(abs(points).max(axis=1), typical)
 
 
 def _windows(examples: Examples) -> Array:
@@ -238,7 +244,7 @@ class _Line:
     def finest(self, chart: Chart, is_infinite: bool) -> float:
         """How many steps wide a tested bracket gets. Past the resolution, any ridge looks flat."""
         wanted = _FINEST / float(np.linalg.norm(self.step @ chart.forward / chart.units))
-        resolved = RESOLUTION / 3 * abs(self.start).max() / np.linalg.norm(self.step)
+        resolved = RESOLUTION / 4.5 * abs(self.start).max() / np.linalg.norm(self.step)
         return max(min(wanted, 1 / 32), is_infinite * float(resolved))
 
     def wanted(self, finest: float) -> float | None:
