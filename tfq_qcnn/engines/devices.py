@@ -86,7 +86,7 @@ def matmul(
 
         return _compiled(a, b, adjoint_a, adjoint_b), backward
 
-    return run(a, b)[0] if _EXPORTING.get() else with_gradient(run, a, b)
+    return run(a, b)[0] if is_exporting() else with_gradient(run, a, b)
 
 
 def _compiled(a: tf.Tensor, b: tf.Tensor, adjoint_a: bool, adjoint_b: bool) -> tf.Tensor:

@@ -1,6 +1,5 @@
 """Finds phases without labels, as basins between the ridges on which the window changes fastest."""
 
-import contextlib
 import functools
 import warnings
 from collections.abc import Callable
@@ -100,7 +99,7 @@ def discover(
         rest = [line for row, line in enumerate(lines) if row not in tested.values()]
         # A plane has many crossings, so each gets only two points, unless it is being tested.
         _refine(rest, [0.5] * len(rest), 2, solve)
-        if is_infinite and solver.get("max_bond", _TESTED_BOND) < _TESTED_BOND:
+        if probes and is_infinite and solver.get("max_bond", _TESTED_BOND) < _TESTED_BOND:
             # A small bond dimension has jumps of its own, which would pass for transitions.
             solve = functools.partial(_solve, examples, solving | {"max_bond": _TESTED_BOND})
             solve([(line, share) for line in probes for share in line.states])
@@ -262,26 +261,28 @@ def _refine(
     """Solves a point on each line, round after round, until its bracket is `finest` steps wide."""
     for _ in range(rounds):
         shares = map(_Line.wanted, lines, finest)
-        solve([(line, share) for line, share in zip(lines, shares) if share is not None])
+        asked = [(line, share) for line, share in zip(lines, shares) if share is not None]
+        if not asked:
+            return
+        solve(asked)
 
 
 def _solve(examples: Examples, solving: dict[str, Any], asked: list[tuple[_Line, float]]) -> None:
     """Gives each line the state at that share. One that is not solved leaves its bracket wider."""
     assert examples.family is not None and examples.solver is not None
-    points, found = (
-        np.array([line.start + share * line.step for line, share in asked]),
-        examples[:0],
-    )
-    if asked:
-        with (
-            contextlib.suppress(RuntimeError),
-            warnings.catch_warnings(action="ignore", category=RuntimeWarning),
-        ):
+    points = np.array([line.start + share * line.step for line, share in asked])
+    try:
+        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
             options = examples.solver | solving
             found = sweep(examples.family, couplings=np.unique(points, axis=0), **options)
+    except RuntimeError:
+        for line, _ in asked:
+            line.is_stuck = True
+        return
+    solved = _windows(found)
     for (line, share), point in zip(asked, points):
         own = (found.couplings == point).all(axis=1)
         if own.any():
-            line.states[share] = roots(_windows(found[own]).mean(axis=0, keepdims=True))[0]
+            line.states[share] = roots(solved[own].mean(axis=0, keepdims=True))[0]
         else:
             line.is_stuck = True
