@@ -33,3 +33,11 @@ def test_who_imported_tensorflow_first_is_told_once(flags, notices, tmp_path, mo
     for size in (2**15, 2**16):
         layer.changed()(np.ones((size, 4)))
     assert caplog.text.count("before tensorflow") == notices
+
+
+def test_without_onednn_memory_is_pooled_unless_the_user_chose(monkeypatch):
+    pool = "TF_CPU_ALLOCATOR_USE_BFC"
+    for given, expected in (({}, "1"), ({pool: "0"}, "0"), ({onednn.VARIABLE: "1"}, None)):
+        monkeypatch.setattr(os, "environ", dict(given))
+        onednn.pool_memory()
+        assert os.environ.get(pool) == expected

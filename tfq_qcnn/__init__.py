@@ -13,6 +13,7 @@ from tfq_qcnn import onednn
 __version__ = "0.3.0"
 
 onednn.turn_on()
+onednn.pool_memory()
 
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
