@@ -14,15 +14,16 @@ import optax
 
 from benchmarks.timing import serve
 
-if sys.argv[1] != "pennylane":
-    import tensorcircuit as tc
 
-    tc.set_backend("jax")
-else:
-    import pennylane as qml
+def classifier(library, case):
+    # Each process imports one library only, which keeps its peak memory honest.
+    if library == "pennylane":
+        import pennylane as qml
+    else:
+        import tensorcircuit as tc
 
+        tc.set_backend("jax")
 
-def classifier(case):
     n_qubits = case["turns"].shape[1]
     pairs, measured = case["pairs"].tolist(), case["measured"].tolist()
     mixed = case["states"].ndim == 3
@@ -49,13 +50,13 @@ def classifier(case):
             qml.QubitUnitary(gate, wires=pair)
         return qml.probs(measured)
 
-    if sys.argv[1] == "pennylane":
+    if library == "pennylane":
         device = qml.device("default.mixed" if mixed else "default.qubit", wires=n_qubits)
         one = qml.QNode(pennylane, device, interface="jax")
         simulate = jax.vmap(one, (None, 0)) if mixed else one
     else:
         one = tensorcircuit
-        simulate = operators if sys.argv[1] == "operators" else jax.vmap(one, (None, 0))
+        simulate = operators if library == "operators" else jax.vmap(one, (None, 0))
 
     def uploading(gates, parameters, features):
         """Each upload is fused into the first layer of gates after it, which covers all qubits."""
@@ -93,10 +94,10 @@ def classifier(case):
     return predict, loss, weights, jnp.array(case["states"]), jnp.array(case["labels"])
 
 
-def step(case):
-    _, loss, *arguments = classifier(case)
+def step(library, case):
+    _, loss, *arguments = classifier(library, case)
     compiled = jax.jit(jax.value_and_grad(loss))
-    if case["states"].nbytes > 2**27 and sys.argv[1] != "operators":
+    if case["states"].nbytes > 2**27 and library != "operators":
         # What their backward pass keeps of the whole batch would not fit in memory.
         weights, *data = arguments
         parts = list(zip(*(jnp.split(array, 21) for array in data)))
@@ -104,14 +105,14 @@ def step(case):
     return lambda: jax.block_until_ready(compiled(*arguments))[0]
 
 
-def predict(case):
-    function, _, weights, states, _ = classifier(case)
+def predict(library, case):
+    function, _, weights, states, _ = classifier(library, case)
     compiled = jax.jit(function)
     return lambda: jax.device_get(compiled(weights, states))[:, 0].mean()
 
 
-def fit(case):
-    _, loss, weights, states, labels = classifier(case)
+def fit(library, case):
+    _, loss, weights, states, labels = classifier(library, case)
     adam = optax.adam(0.01, eps=1e-7)
 
     @jax.jit
@@ -131,4 +132,6 @@ def fit(case):
     return train
 
 
-serve({"step": step, "predict": predict, "served": predict, "fit": fit})
+if __name__ == "__main__":
+    jobs = {"step": step, "predict": predict, "served": predict, "fit": fit}
+    serve({name: functools.partial(job, sys.argv[1]) for name, job in jobs.items()})
