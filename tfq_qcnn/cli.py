@@ -112,29 +112,36 @@ def _parser() -> argparse.ArgumentParser:
         sub = commands.add_parser(run.__name__[1:], help=description, description=description)
         sub.set_defaults(run=run)
         sub.add_argument("--overwrite", action="store_true", help="replace existing results")
+        if run in (_reproduce, _study, _discover, _train):
+            place = "a Dask scheduler, in place of the local cores"
+            sub.add_argument("--scheduler", metavar="ADDRESS", help=place)
         return sub.add_argument
 
     add = command(_reproduce, "run the experiments of the paper")
     add("--out", type=Path, default="results", help="folder for the results (default: results)")
     add("--seeds", type=int, default=10, help="random starts for each model (default: 10)")
     add("--recipe", choices=["paper", "best"], default="paper", help="(default: paper)")
-    add("--scheduler", metavar="ADDRESS", help="a Dask scheduler, in place of the local cores")
 
     add = command(_study, "run a grid of settings and seeds, or resume one")
     add("grids", type=Path, metavar="study", help="a TOML file")
     add("--out", type=Path, default="results", help="folder for the results (default: results)")
-    add("--scheduler", metavar="ADDRESS", help="a Dask scheduler, in place of the local cores")
 
-    add = command(_discover, "find and name the phases of a problem file, and draw their diagram")
+    add = command(
+        _discover,
+        "find and name the phases of a problem file, and draw their diagram",
+        is_parallel=True,
+    )
     add("problem", type=Path, help="a TOML file")
     add("--out", type=Path, required=True, help="folder for the diagram and tables")
-    add("--scheduler", metavar="ADDRESS", help="a Dask scheduler, in place of the local cores")
 
-    add = command(_train, "find the phases of a problem file, and train a circuit that tells them")
+    add = command(
+        _train,
+        "find the phases of a problem file, and train a circuit that tells them",
+        is_parallel=True,
+    )
     add("problem", type=Path, help="a TOML file")
     add("--out", type=Path, required=True, help="folder for the model, tables and figures")
     add("--seeds", type=int, default=3, help="models that give a boundary's spread (default: 3)")
-    add("--scheduler", metavar="ADDRESS", help="a Dask scheduler, in place of the local cores")
 
     add = command(_predict, "classify states, couplings, a table or measurements")
     add("model", type=Path, help="a .keras file")

@@ -7,7 +7,6 @@ from reference import python
 
 import tfq_qcnn as qc
 from tfq_qcnn.models.ensembles import Ensemble
-from tfq_qcnn.models.spans import Span
 from tfq_qcnn.models.steps import Training
 from tfq_qcnn.states.partners import Forms
 
@@ -55,11 +54,10 @@ def test_a_basis_of_similar_states_trains_as_the_states_do(twist):
     states, labels = states.astype("complex64" if twist else "float32"), (places > 0.5).astype(int)
     plain, keras, own = (qc.qcnn_classifier(8, n_attention=2, seed=0) for _ in range(3))
 
-    span = Span.of(own.quantum, states, 600, 60)
+    span = own.quantum.span_of(states, 600, 60)
     assert span.coordinates.shape[1] < 20
-    tables = span.tables(own.quantum, tf.constant(own.quantum.parameters.numpy()))
-    np.testing.assert_allclose(tables, own.quantum(states), atol=2e-6)
-    assert Span.of(own.quantum, random.normal(size=(600, 256)), 600, 60) is None
+    np.testing.assert_allclose(own.quantum(span), own.quantum(states), atol=2e-6)
+    assert own.quantum.span_of(random.normal(size=(600, 256)), 600, 60) is None
 
     def history(model, epochs, **options):
         model.compile(tf.keras.optimizers.Adam(0.03), "sparse_categorical_crossentropy")

@@ -15,10 +15,11 @@ from tfq_qcnn.circuits.readout import KEY, SNAPSHOT_KEY, into_basis
 from tfq_qcnn.engines import Batch, Program, Run, Runner
 from tfq_qcnn.engines.dephasing import dephased
 from tfq_qcnn.keywords import LayerKeywords
-from tfq_qcnn.layers.base import Config, Precision
+from tfq_qcnn.layers.base import Config, Precision, plain_python
 from tfq_qcnn.layers.inputs import Inputs
 from tfq_qcnn.layers.metadata import Metadata
 from tfq_qcnn.layers.quantum import IN_PLACE_OF_TFQS, QuantumLayer, run_options
+from tfq_qcnn.layers.spans import Span
 from tfq_qcnn.layers.weights import Weights
 from tfq_qcnn.options import takes
 from tfq_qcnn.states import kind_of
@@ -138,13 +139,34 @@ class ChannelPQC(QuantumLayer):
             circuits, shots = map(sum, zip(self.cost(trained, training=True), self.cost(predicted)))
             logger.warning(f"This run sends up to {circuits:,} circuits, {shots:,} shots in all.")
 
+    def span_of(self, inputs: Array, batch_size: int, epochs: int) -> Span | None:
+        """A reduced basis that stands in for a model's training `inputs`, if that is faster.
+
+        Args:
+            inputs: All that the model is trained on.
+            batch_size: How many of them one step takes.
+            epochs: How many passes there will be over them.
+
+        Returns:
+            What `table` and a call take in place of those inputs, or else `None`.
+        """
+        if self.metadata.kind != "vectors":
+            return None
+        return Span.of(self, inputs, batch_size, epochs)
+
+    @plain_python
+    def call(self, inputs: Inputs, training: bool | None = None) -> tf.Tensor:
+        if isinstance(inputs, Span):
+            return self.table(inputs, tf.convert_to_tensor(self.parameters), None, training)
+        return super().call(inputs, training)
+
     def table(
         self, inputs: Inputs, weights: tf.Tensor, draw: tf.Tensor | None, training: bool | None
     ) -> tf.Tensor:
         """The layer's output as a function of any weights, for those who train it by themselves.
 
         Args:
-            inputs: What the layer takes.
+            inputs: What the layer takes, or what `span_of` gave.
             weights: `[len(symbols)]`.
             draw: Two integers that fix the shots, or `None` for the table without shots.
             training: Keras's flag. In training, the gradient also sees the shot noise.
@@ -152,6 +174,8 @@ class ChannelPQC(QuantumLayer):
         Returns:
             `[batch, channel, outcome]`.
         """
+        if isinstance(inputs, Span):
+            return inputs.table(self, weights)
         return self._outputs(*self.routed(inputs), weights, draw, training)
 
     def _outputs(

@@ -20,7 +20,7 @@ from tfq_qcnn.datasets.labels import (
     read_numbers,
 )
 from tfq_qcnn.io import PathLike
-from tfq_qcnn.layers import ChannelPQC, Head, RegressionHead
+from tfq_qcnn.layers import ChannelPQC, RegressionHead
 from tfq_qcnn.layers.base import IS_KERAS_3, Config, plain_python, register
 from tfq_qcnn.layers.inputs import Inputs
 from tfq_qcnn.layers.metadata import Metadata
@@ -30,7 +30,6 @@ from tfq_qcnn.models.feeding import class_labels, endless, is_in_memory, one_epo
 from tfq_qcnn.models.inputs import adopting, checked_inputs
 from tfq_qcnn.models.memory import Memory
 from tfq_qcnn.models.parts import Parts
-from tfq_qcnn.models.spans import Span
 from tfq_qcnn.states import KINDS
 from tfq_qcnn.states.partners import Forms
 from tfq_qcnn.states.vectors import normalised
@@ -75,7 +74,7 @@ class Classifier(tf.keras.Model):
     ) -> None:
         super().__init__(inputs=inputs, outputs=outputs, name=name, **kwargs)
         # The layers word their own shape errors.
-        self.input_spec = tf.keras.layers.InputSpec()
+        self.input_spec = None
         self.parts = Parts.of(self.layers[1:])
         self.memory = Memory(self.parts)
         self._predictor = serving.Predictor(self.parts)
@@ -133,9 +132,6 @@ class Classifier(tf.keras.Model):
         return dict(self.windowing or {}) | made | self.metadata.source
 
     def __call__(self, inputs: object, *args: object, **kwargs: object) -> tf.Tensor:
-        if isinstance(inputs, Span):
-            weights = tf.convert_to_tensor(self.quantum.parameters)
-            return self.head(inputs.tables(self.quantum, weights), **kwargs)
         if windowing_of(inputs):
             inputs = np.asarray(self.checked_inputs(inputs))
         return super().__call__(inputs, *args, **kwargs)
@@ -363,9 +359,7 @@ class Classifier(tf.keras.Model):
                 data, validation = _split(data, validation_split)
             passes, checked = epochs - initial_epoch, len(validation[0]) if validation else 0
             self.quantum.announce(trained=passes * len(data[0]), predicted=passes * checked)
-            fed = self._fed(data, batch_size or _KERAS_BATCH, seed, steps_per_epoch)
-            if span := self._span(data[0], batch_size or _KERAS_BATCH, passes):
-                fed["x"] = fed["x"].map(plain_python(lambda _, *others: (span, *others)))
+            fed = self._fed(data, batch_size or _KERAS_BATCH, seed, steps_per_epoch, passes)
         if validation:
             validation_data = self._batched(validation, validation_batch_size)
             validation_batch_size = None
@@ -397,7 +391,7 @@ class Classifier(tf.keras.Model):
             self.quantum.metadata = self.metadata.updated(classes=classes)
 
     def _fed(
-        self, data: tuple[Array, ...], size: int, seed: int | None, steps: int | None
+        self, data: tuple[Array, ...], size: int, seed: int | None, steps: int | None, epochs: int
     ) -> Config:
         """Remembers the training data, and gives the arguments that feed them to Keras."""
         inputs, labels = np.asarray(data[0]), data[1]
@@ -418,20 +412,15 @@ class Classifier(tf.keras.Model):
             seed += int(tf.convert_to_tensor(getattr(optimizer, "iterations", 0)))
         fed = endless(data, size, seed, rows)
         if steps:
-            return fed | {"steps_per_epoch": steps}
-        if fed["steps_per_epoch"] % int(tf.convert_to_tensor(self.steps_per_execution or 1)):
+            fed["steps_per_epoch"] = steps
+        elif fed["steps_per_epoch"] % int(tf.convert_to_tensor(self.steps_per_execution or 1)):
             # On an endless data set, Keras would round the epoch up to whole executions.
-            return fed | {"x": one_epoch(data, size, seed, rows), "steps_per_epoch": None}
+            fed |= {"x": one_epoch(data, size, seed, rows), "steps_per_epoch": None}
+        is_one_batch = size >= len(inputs) and self.distribute_strategy.num_replicas_in_sync == 1
+        is_always_alike = is_one_batch and not forms.has_partners
+        if is_always_alike and (span := self.quantum.span_of(inputs, len(inputs), epochs)):
+            fed["x"] = fed["x"].map(plain_python(lambda _, *others: (span, *others)))
         return fed
-
-    def _span(self, states: Array, batch_size: int, epochs: int) -> Span | None:
-        """What stands in for the states, if every step sees them all and it makes that faster."""
-        is_whole = batch_size >= len(states) and self.distribute_strategy.num_replicas_in_sync == 1
-        if self.kind != "vectors" or self.metadata.partners or not is_whole:
-            return None
-        if not isinstance(self.head, Head):
-            return None
-        return Span.of(self.quantum, np.asarray(states), len(states), epochs)
 
     def evaluate(
         self,

@@ -14,8 +14,8 @@ import tensorflow as tf
 from tfq_qcnn.checks import Array
 from tfq_qcnn.engines import shots
 from tfq_qcnn.engines.graphs import as_graph
+from tfq_qcnn.layers.spans import Span
 from tfq_qcnn.models.classifier import Classifier
-from tfq_qcnn.models.spans import Span
 from tfq_qcnn.models.steps import Steps, Training
 from tfq_qcnn.states.partners import Forms
 
@@ -50,15 +50,12 @@ class Ensemble:
     def _tables(
         self,
         flat: tf.Tensor,
-        inputs: tf.Tensor,
+        inputs: tf.Tensor | Span,
         draw: tf.Tensor | None = None,
         training: bool = False,
     ) -> tf.Tensor:
         states = self._first.parts.encoded(inputs)
         return self._quantum.table(states, self._parts(flat)[0], draw, training)
-
-    def _spanned_tables(self, basis: Array, flat: tf.Tensor, coordinates: tf.Tensor) -> tf.Tensor:
-        return Span(coordinates, basis).tables(self._quantum, self._parts(flat)[0])
 
     def _logits(self, flat: tf.Tensor, tables: tf.Tensor) -> tf.Tensor:
         head = self._first.head
@@ -99,10 +96,9 @@ class Ensemble:
     ) -> list[History]:
         """Trains each model on its `(training, validation)` rows. Patience keeps the best epoch."""
         width = len(self.models) if self._stacks else 1
-        inputs, count, span = self.forms.states, len(rows[0][0]), None
-        if self._first.kind == "vectors":
-            size, epochs = min(settings.batch_size or count, count), settings.epochs
-            span = Span.of(self._quantum, inputs, size, epochs * len(self.models))
+        inputs, count = self.forms.states, len(rows[0][0])
+        size = min(settings.batch_size or count, count)
+        span = self._quantum.span_of(inputs, size, settings.epochs * len(self.models))
         steps = Steps(
             functools.partial(self._losses, span),
             self._constrained,
@@ -127,16 +123,19 @@ class Ensemble:
         learning: bool,
     ) -> tf.Tensor:
         """`[models, batch]`, from arguments that each have a first axis for the models."""
-        if span:
-            tables = _each(functools.partial(self._spanned_tables, span.basis), flats, inputs)
-        elif flats.shape[0] == 1:
-            tables = _each(functools.partial(self._tables, training=learning), flats, inputs, draws)
+
+        def table(flat: tf.Tensor, batch: tf.Tensor, draw: tf.Tensor | None = None) -> tf.Tensor:
+            states = span._replace(coordinates=batch) if span else batch
+            return self._tables(flat, states, draw, learning)
+
+        if flats.shape[0] == 1:
+            tables = _each(table, flats, inputs, draws)
         else:
             # Drawing shots cannot be vectorised.
-            tables = _each(functools.partial(self._tables, training=learning), flats, inputs)
+            tables = _each(table, flats, inputs)
             if self._quantum.options.shots:
                 pairs = zip(tf.unstack(tables), tf.unstack(draws))
-                tables = tf.stack([self._sampled(table, draw, learning) for table, draw in pairs])
+                tables = tf.stack([self._sampled(exact, draw, learning) for exact, draw in pairs])
 
         def losses(flat: tf.Tensor, table: tf.Tensor, label: tf.Tensor) -> tf.Tensor:
             return self._first.head.losses(self._logits(flat, table), label)

@@ -10,33 +10,46 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import tensorflow as tf
+from scipy.linalg import lapack
 
 from tfq_qcnn.checks import Array
 from tfq_qcnn.engines import Batch
 from tfq_qcnn.engines.vectors import VectorEngine
-from tfq_qcnn.layers import ChannelPQC
+from tfq_qcnn.layers.quantum import QuantumLayer
 from tfq_qcnn.states.vectors import normalised
 
 # A state may lie this far from the span, which is the engine's own error in single precision.
 _DISTANCE = 2e-6
+# What lies nearer to the span than this adds a hundredth to that distance's square, at most.
+_UNREACHED = _DISTANCE / 10
+# Axes are minor if together they hold less of any state's squared length than single precision
+# resolves. Their products with each other are then left out of the quadratic forms.
+_MINOR_WEIGHT = 1e-7
 # Below so many amplitudes in a batch, a step is mostly TensorFlow's dispatch.
 _FEWEST_AMPLITUDES = 2**17
-# The basis comes from a matrix of all overlaps, whose eigenvectors take seconds beyond this.
+# The basis comes from a matrix of all overlaps, which takes seconds to factor beyond this.
 _MOST_STATES = 2000
-# Finding them takes about an epoch for every 40 states, and must be a small part of the work.
+# Finding it takes up to an epoch for every 40 states, and must be a small part of the work.
 _EPOCHS_A_STATE = 0.1
 # The quadratic forms cost about as much as the basis, so it must be this much smaller than a batch.
 _LEAST_SAVING = 4
 
 
 class Span(NamedTuple):
-    """State vectors as real coordinates `(states, rank)` in a basis `(rank, 2**n)`."""
+    """State vectors in a reduced basis, which a `ChannelPQC` takes in place of them.
+
+    Attributes:
+        coordinates: Real `(states, rank)`, along the minor axes and then the major ones.
+        minor: The basis vectors `(count, 2**n)` that every state has very little of.
+        major: The others.
+    """
 
     coordinates: Array | tf.Tensor
-    basis: Array | tf.Tensor
+    minor: Array | tf.Tensor
+    major: Array | tf.Tensor
 
     @classmethod
-    def of(cls, layer: ChannelPQC, states: Array, batch_size: int, epochs: int) -> Self | None:
+    def of(cls, layer: QuantumLayer, states: Array, batch_size: int, epochs: int) -> Self | None:
         """The span of `states` `(count, 2**n)`, or `None` where it would not speed training up."""
         # A model of vectors also takes circuits and density matrices.
         if states.ndim != 2:
@@ -50,33 +63,39 @@ class Span(NamedTuple):
         most = min(batch_size // _LEAST_SAVING, 2 * length // math.prod(layer.output_sizes))
         # If a few more states than that are already independent, there is no need to try them all.
         _, squares, _ = _principal_axes(states[:: count // (most + 1)][: most + 1])
-        if squares[0] > (most + 1) * _DISTANCE**2:
+        if len(squares) > most and squares[0] > (most + 1) * _DISTANCE**2:
             return None
         vectors, squares, axes = _principal_axes(states)
-        # Column k is each state's squared distance from the span without the k + 1 least axes.
-        kept = np.cumsum(axes**2 * abs(squares), axis=1).max(axis=0) > _DISTANCE**2
+        # Entry k is the largest squared distance of a state from all but the k + 1 least axes.
+        left_out = np.cumsum(axes**2 * squares, axis=1).max(axis=0)
+        kept = left_out > _DISTANCE**2
         if kept.sum() > most:
             return None
         basis = axes[:, kept].T @ vectors
         lengths = np.linalg.norm(basis, axis=1)
         coordinates = (axes[:, kept] * lengths).astype(np.float32)
-        return cls(coordinates, (basis / lengths[:, None]).astype(states.dtype))
+        basis = (basis / lengths[:, None]).astype(states.dtype)
+        is_major = left_out[kept] > _MINOR_WEIGHT
+        return cls(coordinates, basis[~is_major], basis[is_major])
 
-    def tables(self, layer: ChannelPQC, weights: tf.Tensor) -> tf.Tensor:
+    def table(self, layer: QuantumLayer, weights: tf.Tensor) -> tf.Tensor:
         """The output of `layer` for these states, at any `weights`."""
-        final = layer.final_states(Batch(tf.convert_to_tensor(self.basis)), weights)
-        columns = tf.transpose(tf.concat([tf.math.real(final), tf.math.imag(final)], 1))
-        coordinates, rank, sizes = self.coordinates, self.basis.shape[0], layer.output_sizes
-        real_rows = _amplitudes_by_outcome(layer)
-        parts = tf.gather(columns, np.hstack([real_rows, real_rows + real_rows.size]))
-        forms = tf.reshape(tf.matmul(parts, parts, transpose_a=True), [-1, rank])
-        halves = tf.matmul(coordinates, forms, transpose_b=True)
-        table = tf.einsum("bor,br->bo", tf.reshape(halves, [-1, len(real_rows), rank]), coordinates)
+        n_minor, n_major = self.minor.shape[0], self.major.shape[0]
+        final = layer.final_states(Batch(tf.concat([self.minor, self.major], 0)), weights)
+        amplitudes = tf.gather(tf.transpose(final), _amplitudes_by_outcome(layer))
+        parts = tf.concat([tf.math.real(amplitudes), tf.math.imag(amplitudes)], 1)
+        # Only the rows of the major axes are found. A form is symmetric, so their entries under
+        # the minor axes count twice.
+        forms = tf.matmul(parts[:, :, n_minor:], parts, transpose_a=True)
+        counted = self.coordinates * np.repeat(np.float32([2, 1]), [n_minor, n_major])
+        halves = tf.matmul(counted, tf.reshape(forms, [-1, n_minor + n_major]), transpose_b=True)
+        halves = tf.reshape(halves, [-1, parts.shape[0], n_major])
+        table = tf.reduce_sum(halves * self.coordinates[:, tf.newaxis, n_minor:], 2)
         # Unlike a sum of squares, a quadratic form can round to below zero.
-        return tf.reshape(tf.nn.relu(table), [-1, *sizes])
+        return tf.reshape(tf.nn.relu(table), [-1, *layer.output_sizes])
 
 
-def _is_exact_on_a_cpu(layer: ChannelPQC) -> bool:
+def _is_exact_on_a_cpu(layer: QuantumLayer) -> bool:
     """Whether the layer gives plain probabilities, in single precision, from our own engine."""
     is_plain = layer.options.is_ideal and layer.options.gradient == "auto"
     # Overlaps in double precision give a basis with only the digits of single precision.
@@ -85,13 +104,18 @@ def _is_exact_on_a_cpu(layer: ChannelPQC) -> bool:
 
 
 def _principal_axes(states: Array) -> tuple[Array, Array, Array]:
-    """The states at length 1, and the rising eigenvalues and the eigenvectors of their overlaps."""
+    """The states at length 1, and the rising eigenvalues and the eigenvectors of their overlaps.
+
+    A pivoted Cholesky factor first leaves out the many directions that no state reaches.
+    """
     vectors = normalised(states.astype(np.promote_types(states.dtype, float)))
-    squares, axes = np.linalg.eigh((vectors @ vectors.conj().T).real)
-    return vectors, squares, axes
+    overlaps = (vectors @ vectors.conj().T).real
+    factor, pivots, rank, _ = lapack.dpstrf(overlaps, tol=_UNREACHED**2, lower=True)
+    axes, lengths, _ = np.linalg.svd(np.tril(factor)[pivots.argsort(), :rank], full_matrices=False)
+    return vectors, lengths[::-1] ** 2, axes[:, ::-1]
 
 
-def _amplitudes_by_outcome(layer: ChannelPQC) -> Array:
+def _amplitudes_by_outcome(layer: QuantumLayer) -> Array:
     """A row for each value of the measured qubits, with the indices of its amplitudes."""
     n_qubits, read = len(layer.qubits), layer.program.measured_places
     others = [place for place in range(n_qubits) if place not in read]
