@@ -5,6 +5,7 @@ model has its own examples, order and shots, so it ends as it would alone.
 """
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Sequence
 
@@ -169,12 +170,18 @@ class Ensemble:
         n_steps, randoms = math.ceil(count / size), [*map(np.random.default_rng, seeds)]
         start = np.array([_flat(model) for model in models])
         steps.start(start, seeds, settings, n_steps * settings.epochs)
-        stopping, losses = None, []
+        epochs = (
+            self._batches(training, randoms, e, n_steps, size) for e in range(settings.epochs)
+        )
         if settings.patience and validation.size:
+            # It needs the weights at the end of each epoch, so no steps may run ahead of that.
             stopping = _EarlyStopping(start, settings.patience)
-        for epoch in range(settings.epochs):
-            batches = self._batches(training, randoms, epoch, n_steps, size)
-            losses.append(sum(map(steps.step, batches)) / count)
+            each_step = (loss for batches in epochs for loss in steps.run(batches))
+        else:
+            stopping, each_step = None, steps.run(itertools.chain.from_iterable(epochs))
+        losses = []
+        for _ in range(settings.epochs):
+            losses.append(sum(itertools.islice(each_step, n_steps)) / count)
             on_epoch()
             if stopping and stopping.note(steps.test(validation) / validation.shape[1], steps):
                 break

@@ -1,7 +1,10 @@
 """Adam, on the weights of several models at once."""
 
 import functools
-from collections.abc import Callable
+import itertools
+import math
+import time
+from collections.abc import Callable, Iterable, Iterator
 from typing import Literal
 
 import numpy as np
@@ -16,6 +19,9 @@ from tfq_qcnn.options import Count, Options, Share
 _DECAYS, _EPSILON = (0.9, 0.999), 1e-7
 # Validation numbers its draws from here on, which no training reaches, and so has shots of its own.
 _TEST_DRAWS = 2**40
+# A call of a graph costs a fifth of a small step, so steps share calls of about this length. That
+# is short enough for a progress bar, and for Ctrl-C.
+_CALL_SECONDS = 0.05
 
 
 class Training(Options):
@@ -55,6 +61,7 @@ class Steps:
         self._state = [tf.Variable(np.zeros((width, len(flat)), flat.dtype)) for _ in range(3)]
         self._draws = tf.Variable(np.zeros((width, 2), np.int64))
         self._rates = tf.Variable(np.zeros(0, flat.dtype), shape=[None])
+        self._steps_a_call = 1
         self._graph = functools.cache(
             lambda method, shape: as_graph(method).get_concrete_function(
                 tf.TensorSpec(shape, tf.int64)
@@ -80,9 +87,19 @@ class Steps:
         """The present weights `(models, weights)`."""
         return self._state[0].numpy()
 
-    def step(self, rows: Array) -> Array:
-        """Takes a step, and returns each model's summed loss before it."""
-        return self._graph(self._step, rows.shape)(tf.constant(rows)).numpy()
+    def run(self, batches: Iterable[Array]) -> Iterator[Array]:
+        """Takes a step on each batch of rows, and gives each model's summed loss before it.
+
+        The weights may be some steps ahead of what has been read.
+        """
+        waiting = iter(batches)
+        while rows := list(itertools.islice(waiting, self._steps_a_call)):
+            graph, start = self._graph(self._steps, (None, *rows[0].shape)), time.perf_counter()
+            losses = graph(tf.constant(np.array(rows))).numpy()
+            self._steps_a_call = math.ceil(
+                len(rows) * _CALL_SECONDS / (time.perf_counter() - start)
+            )
+            yield from losses
 
     def test(self, rows: Array) -> Array:
         """Each model's summed loss on its `rows`, without a step."""
@@ -95,6 +112,10 @@ class Steps:
 
     def _test(self, rows: tf.Tensor) -> tf.Tensor:
         return tf.reduce_sum(self._each(self._state[0].value(), rows, False), 1)
+
+    def _steps(self, batches: tf.Tensor) -> tf.Tensor:
+        dtype = self._state[0].dtype
+        return tf.map_fn(self._step, batches, fn_output_signature=dtype, parallel_iterations=1)
 
     def _step(self, rows: tf.Tensor) -> tf.Tensor:
         weights, mean, square = self._state

@@ -30,10 +30,15 @@ def save_and_close(drawn: Axes | Figure, path: Path) -> None:
 def save_figure(figure: Figure, path: Path) -> None:
     """Writes a figure as `path.png` and `path.pdf`."""
     path.parent.mkdir(exist_ok=True)
+    # Each file would otherwise lay the figure out again, and draw it once more to find its edges.
+    figure.set_dpi(200)
+    figure.draw_without_rendering()
+    figure.set_layout_engine(None)
+    edges = figure.get_tightbbox().padded(0.1)
     # Journals refuse Matplotlib's default Type 3 fonts.
     with matplotlib.rc_context({"pdf.fonttype": 42}):
         for suffix in (".png", ".pdf"):
-            figure.savefig(path.with_suffix(suffix), dpi=200, bbox_inches="tight")
+            figure.savefig(path.with_suffix(suffix), dpi="figure", bbox_inches=edges)
 
 
 def write_report(
