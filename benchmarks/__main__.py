@@ -20,6 +20,7 @@ SUITES = {
     "data": "paths",
     "instrument": "paths",
     "measured": "measured_paths",
+    "models": "model_paths",
     "hardware": "paths",
     "limits": "paths",
     "commands": "commands",

@@ -84,6 +84,8 @@ def _sweep(folder, scale):
             couplings={"a": a, "b": b},
         ),
     }
+    pictures = bits[..., :49].reshape(len(x), -1, 7, 7)
+    sweeps["a line of 7 × 7 lattices"] = qc.datasets.from_shadows(pictures, "Z", couplings={"x": x})
     recipes = random.integers(3, size=bits.shape)
     noisy = np.where(recipes == 2, bits, random.integers(2, size=bits.shape))
     sweeps["a line in random bases"] = qc.datasets.from_shadows(noisy, recipes, couplings={"x": x})
@@ -91,6 +93,9 @@ def _sweep(folder, scale):
     model.remember(sweeps["a line in random bases"].states, x > 0.5)
     return {
         "records from arrays": lambda: qc.datasets.from_shadows(noisy, recipes),
+        "the same, with each qubit's readout error": lambda: qc.datasets.from_shadows(
+            noisy, recipes, readout_error=random.random((SITES, 2)) / 10
+        ),
         "Braket's files": lambda: qc.datasets.read_shadows(
             folder / "task*", couplings=folder / "sweep.csv"
         ),
@@ -103,6 +108,9 @@ def _sweep(folder, scale):
         ),
         "`model.familiarity` on those": lambda: model.familiarity(
             sweeps["a line in random bases"].states
+        ),
+        "`tfq-qcnn discover` on Braket's files": _command(
+            "discover", folder / "problem.toml", "--out", folder / "diagram"
         ),
         "`tfq-qcnn train` on Braket's files": _command(
             "train", folder / "problem.toml", "--out", folder / "run"

@@ -126,19 +126,11 @@ def _parser() -> argparse.ArgumentParser:
     add("grids", type=Path, metavar="study", help="a TOML file")
     add("--out", type=Path, default="results", help="folder for the results (default: results)")
 
-    add = command(
-        _discover,
-        "find and name the phases of a problem file, and draw their diagram",
-        is_parallel=True,
-    )
+    add = command(_discover, "find and name the phases of a problem file, and draw their diagram")
     add("problem", type=Path, help="a TOML file")
     add("--out", type=Path, required=True, help="folder for the diagram and tables")
 
-    add = command(
-        _train,
-        "find the phases of a problem file, and train a circuit that tells them",
-        is_parallel=True,
-    )
+    add = command(_train, "find the phases of a problem file, and train a circuit that tells them")
     add("problem", type=Path, help="a TOML file")
     add("--out", type=Path, required=True, help="folder for the model, tables and figures")
     add("--seeds", type=int, default=3, help="models that give a boundary's spread (default: 3)")

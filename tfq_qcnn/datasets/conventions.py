@@ -12,7 +12,7 @@ from pydantic import BeforeValidator
 
 from tfq_qcnn.checks import Array, refuse_rows
 from tfq_qcnn.datasets.states import QUBIT_ORDERS
-from tfq_qcnn.io.shots import BLANK, EMPTY, INVALID, Shots
+from tfq_qcnn.io.shots import BLANK, EMPTY, INVALID, Shots, translated
 from tfq_qcnn.options import Count, Options, one_of
 from tfq_qcnn.states.records import LOST, Record
 
@@ -203,11 +203,13 @@ def _outcomes(shots: Shots, coding: str) -> Array:
     # Negative values count from the end of the table.
     table = np.full(256, INVALID, np.int8)
     table[[*meanings, BLANK, EMPTY]] = [*meanings.values(), LOST, LOST]
-    outcomes = table.take(shots.values.view(np.uint8))
+    outcomes = translated(table, shots.values)
     if coding in _BITS_OF:
         if shots.bases is None:
             raise ValueError(f"Expected the bases of {shots.name}. Pass recipes, such as 'Z'.")
-        outcomes = np.where(outcomes == LOST, outcomes, outcomes + 2 * shots.bases.astype(np.int8))
+        is_lost = outcomes == LOST
+        outcomes += 2 * shots.bases.astype(np.int8, copy=False)
+        outcomes[is_lost] = LOST
     elif shots.bases is not None:
         raise ValueError(f"Expected no bases for {shots.name}, whose digits 0 to 5 tell them.")
     if outcomes.min() < 0:

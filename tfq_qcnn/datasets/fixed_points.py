@@ -4,8 +4,6 @@ A shallow circuit that keeps a symmetry cannot change a phase. So each phase's s
 scrambled by such circuits, stands for the whole phase.
 """
 
-import math
-
 import numpy as np
 import scipy.linalg
 
@@ -23,7 +21,8 @@ _GENERATORS = ("IZ", "ZI", "XZ", "ZX", "YZ", "ZY")
 _LAYERS = 2
 # A window of so many spins is cut from a ring of 14.
 _WIDEST = 8
-_AMPLITUDES_AT_ONCE = 2**20
+# So many amplitudes at a time stay in the processor's cache.
+_AMPLITUDES_AT_ONCE = 2**15
 
 
 def fixed_points(
@@ -59,25 +58,25 @@ def fixed_points(
     cluster = (-1.0) ** (bits * np.roll(bits, 1, 0) + bits).sum(axis=0)
     ideal = np.array([np.ones_like(cluster), np.ptp(bits, axis=0) == 0, cluster])
     generators = [np.kron(*(PAULIS["IXYZ".index(p)] for p in pair)) for pair in _GENERATORS]
-    labels, parts = np.arange(count) % 3, []
-    for some in np.array_split(labels, math.ceil(count * 2**n_qubits / _AMPLITUDES_AT_ONCE)):
-        angles = random.uniform(-strength, strength, (len(some), _LAYERS, len(generators)))
-        gates = scipy.linalg.expm(-0.5j * np.tensordot(angles, generators, 1))
-        # Even and odd sites differ, so a window begins on each.
-        places = [range(window), range(1, window + 1)]
-        parts.append(KINDS["vectors"].reduced(_scrambled(ideal[some], gates), places))
-    states = Windows(as_measured(np.concatenate(parts), None), Windowing(size=window))
-    return Examples(states, Labels(labels, FAMILIES["cluster_zz"].phases))
+    labels, step = np.arange(count) % 3, max(_AMPLITUDES_AT_ONCE >> n_qubits, 1)
+    angles = random.uniform(-strength, strength, (count, _LAYERS, len(generators)))
+    gates = scipy.linalg.expm(-0.5j * np.tensordot(angles, generators, 1))
+    # Even and odd sites differ, so a window begins on each.
+    places = [range(window), range(1, window + 1)]
+    states = np.empty((count, 2**window, 2**window), complex)
+    for some in (slice(first, first + step) for first in range(0, count, step)):
+        scrambled = _scrambled(ideal[labels[some]], gates[some])
+        states[some] = as_measured(KINDS["vectors"].reduced(scrambled, places), None)
+    windows = Windows(states, Windowing(size=window))
+    return Examples(windows, Labels(labels, FAMILIES["cluster_zz"].phases))
 
 
 def _scrambled(states: Array, gates: Array) -> Array:
     """Each state after its own gate for each layer, on every second bond of a ring."""
-
-    def rolled(states: Array, sites: int) -> Array:
-        return states.reshape(len(states), 2**sites, -1).mT.reshape(len(states), -1)
-
+    count, n_amplitudes = states.shape
     for layer in gates.swapaxes(0, 1):
-        for _ in range(states.shape[1].bit_length() // 2):
-            states = rolled(layer @ states.reshape(len(states), 4, -1), 2)
-        states = rolled(states, 1)
-    return states
+        # Each gate acts on the first two sites, and leaves them as the last.
+        for _ in range(n_amplitudes.bit_length() // 2):
+            states = states.reshape(count, 4, -1).mT @ layer.mT
+        states = states.reshape(count, 2, -1).mT
+    return states.reshape(count, -1)

@@ -16,7 +16,7 @@ import pandas as pd
 from tfq_qcnn.checks import Array
 from tfq_qcnn.io.files import PathLike, read_arrays, read_text
 from tfq_qcnn.io.shot_tables import read_text_shots
-from tfq_qcnn.io.shots import Shots, bases_of, of_words, values_of
+from tfq_qcnn.io.shots import Shots, bases_of, of_words, rows_of, values_of
 from tfq_qcnn.io.vendors import numbers_among, of_counts, of_sequences, vendors_shots
 
 _BITS = ("bits", "counts", "counter", "bitstrings", "measurements", "samples", "snapshots", "spins")
@@ -392,7 +392,7 @@ def with_parameters(
     if by_shot:
         points = np.stack([arrays[key] for key in by_shot], 1)
         points, groups = np.unique(points, axis=0, return_inverse=True)
-        parts = enumerate(found[0].grouped(groups.ravel()))
+        parts = enumerate(found[0][rows] for rows in rows_of(groups.ravel()))
         found = [replace(shots, name=f"{shots.name}[{index}]") for index, shots in parts]
         arrays |= dict(zip(by_shot, points.T))
     for key, array in [*arrays.items()]:

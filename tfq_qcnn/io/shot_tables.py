@@ -21,6 +21,7 @@ from tfq_qcnn.io.shots import (
     bases_of,
     coding_of,
     of_words,
+    rows_of,
 )
 from tfq_qcnn.io.snapshots import COMMENT, plain, read_lines
 from tfq_qcnn.io.tables import Sheet
@@ -40,6 +41,7 @@ _HEAD_LINES, _HEAD_CHARACTERS = 200, 2**20
 # A column whose values each have so many shots parts records. Any other may be an unnamed count.
 _FEWEST_SHOTS = 5
 _NO_ROW = rf"\s*({COMMENT}|sep=|$)"
+_WORD = re.compile("[-+01?greGRE ]+")
 _SYMBOLS = re.compile(r"(?i)[-+?\d.,e grxyz]*|nan?|true|false|#.*")
 
 
@@ -73,7 +75,7 @@ def read_text_shots(
         first = next(at for at in cells if len(cells[at]) == width)
     below = [row for at, row in cells.items() if at > first]
     if _is_header(cells[first], below):
-        return _of_table(_sheet(name, text, first, cells[first], delimiter), parameters)
+        return _of_table(_sheet(name, text, first, cells[first], below, delimiter), parameters)
     titles = [
         "" if re.search("(?i)[a-df-mo-qs-w].*[a-z]{2}|^sep=", line) else line
         for line in head[:first]
@@ -111,17 +113,25 @@ def _is_header(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
     return is_numbered and is_distinct and (len(cells) > 6 or bool(own - later - set("01")))
 
 
-def _sheet(name: str, text: str, first: int, header: list[str], delimiter: str) -> Sheet:
-    """The rows below the header. Its columns are categorical, so that a million rows are quick."""
+def _sheet(
+    name: str, text: str, first: int, header: list[str], head: list[list[str]], delimiter: str
+) -> Sheet:
+    """The rows below the header, of which `head` are the first.
+
+    Its columns are categorical, so that a million rows are quick.
+    """
+    # pandas would sort the categories, which takes seconds where most rows have their own.
+    columns = range(len(header) + 1)
+    varied = {at for at in columns if len({row[at] for row in head if row[at:]}) > _HEAD_LINES / 2}
     try:
         with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
             cells = pd.read_csv(
                 io.BytesIO(text.encode()),
                 sep=r"\s+" if delimiter == " " else delimiter,
                 skiprows=first + 1,
-                names=range(len(header) + 1),
+                names=columns,
                 index_col=False,
-                dtype="category",
+                dtype={at: object if at in varied else "category" for at in columns},
                 na_filter=False,
                 skip_blank_lines=False,
                 skipinitialspace=True,
@@ -130,12 +140,15 @@ def _sheet(name: str, text: str, first: int, header: list[str], delimiter: str) 
         raise ValueError(f"Expected {len(header)} cells in each row of {name}. {error}") from None
     cells.index += first + 2
     for column in cells:
-        if any(cell != cell.strip() for cell in cells[column].cat.categories):
+        if column in varied:
+            codes, categories = pd.factorize(np.array([*map(str.strip, cells[column])], object))
+            cells[column] = pd.Categorical.from_codes(codes, pd.Index(categories, object))
+        elif any(cell != cell.strip() for cell in cells[column].cat.categories):
             cells[column] = cells[column].str.strip().astype("category")
-    is_comment = cells[0].str.match(COMMENT) if len(cells) else False
+    comments = [*filter(re.compile(COMMENT).match, cells[0].cat.categories.tolist())]
     is_repeat = np.logical_and.reduce([cells[at] == cell for at, cell in enumerate(header)])
     is_filled = np.logical_or.reduce([cells[column] != "" for column in cells])
-    cells = cells[is_filled & ~is_repeat & ~np.asarray(is_comment, bool)]
+    cells = cells[is_filled & ~is_repeat & ~cells[0].isin(comments)]
     if cells.empty:
         raise ValueError(f"Expected at least one shot below the header of {name}.")
     _check_widths(name, text, cells, header, delimiter)
@@ -235,12 +248,13 @@ def _holds_words(sheet: Sheet, column: str) -> bool:
 
 def _of_words(sheet: Sheet, column: str) -> Shots:
     distinct, places = _distinct(sheet, column)
-    words = distinct.text(column).str.lstrip("'")
-    lengths = words.str.len().to_numpy()
+    words = [word.lstrip("'") for word in distinct.text(column).tolist()]
+    lengths = np.fromiter(map(len, words), int)
     width = np.bincount(lengths).argmax()
     distinct.refuse(column, lengths != width, f"{width} bits, with their leading zeros,")
-    distinct.refuse(column, ~words.str.fullmatch("[-+01?greGRE ]+"), "a bit string")
-    shots = of_words(str(sheet.path), words.tolist())[places]
+    is_word = np.fromiter(map(bool, map(_WORD.fullmatch, words)), bool)
+    distinct.refuse(column, ~is_word, "a bit string")
+    shots = of_words(str(sheet.path), words)[places]
     return replace(shots, coding="inverted") if column.lower() == "post_sequence" else shots
 
 
@@ -348,9 +362,8 @@ def _records(
     described = replace(sheet, cells=sheet.cells[keys].iloc[firsts].astype(object))
     labels = described.names(label[0]) if label else [None] * len(firsts)
     found = []
-    for index, (first, own) in enumerate(zip(firsts, shots.grouped(groups))):
-        if counts is not None:
-            own = own.repeated(counts[groups == index])
+    for index, (first, rows) in enumerate(zip(firsts, rows_of(groups))):
+        own = shots[rows] if counts is None else shots[rows].repeated(counts[rows])
         name = f"{own.name}[{', '.join(described.cells.iloc[index])}]" if keys else own.name
         parameters = {column: float(values[first]) for column, values in numbers.items()}
         found.append(replace(own, name=name, parameters=parameters, label=labels[index]))

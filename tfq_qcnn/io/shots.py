@@ -36,6 +36,15 @@ VALUES = _table(
 """The value that each byte stands for."""
 
 
+def translated(table: Array, codes: Array) -> Array:
+    """`table[codes]`, for 256 values of type `int8` and codes of one byte.
+
+    NumPy would first widen every code to eight bytes, which takes several times as long.
+    """
+    found = bytearray(np.ascontiguousarray(codes).data).translate(table.tobytes())
+    return np.frombuffer(found, np.int8).reshape(codes.shape)
+
+
 @dataclass(frozen=True, eq=False)
 class Shots:
     """A reader fills in what its format tells, and leaves the rest to the user's options.
@@ -86,10 +95,10 @@ class Shots:
         check_memory(f"{self.name}, with {total:,} shots,", needed, "Scale the counts down.")
         return self[np.repeat(np.arange(len(counts)), counts.astype(np.int64))]
 
-    def grouped(self, groups: Array) -> list[Self]:
-        """A record for each number from 0 in `groups` `(shots,)`, with its shots in their order."""
-        ends = np.bincount(groups).cumsum()[:-1]
-        return [self[rows] for rows in np.split(np.argsort(groups, kind="stable"), ends)]
+
+def rows_of(groups: Array) -> list[Array]:
+    """For each number from 0 in `groups` `(shots,)`, the rows that have it, in their order."""
+    return np.split(np.argsort(groups, kind="stable"), np.bincount(groups).cumsum()[:-1])
 
 
 def of_words(name: str, words: Sequence[str] | Array) -> Shots:
@@ -99,7 +108,7 @@ def of_words(name: str, words: Sequence[str] | Array) -> Shots:
         ValueError: If they differ in length, hold any other character, or end in an idle register.
     """
     symbols = characters(name, words)
-    values = VALUES[symbols]
+    values = translated(VALUES, symbols)
     is_invalid = (values == INVALID).any(axis=1)
     if is_invalid.any():
         raise ValueError(
@@ -181,8 +190,10 @@ def bases_of(name: str, recipes: object) -> Array:
         given = given.astype(str)
     bases = given
     if given.dtype.kind == "U":
-        bases = BASES[characters(name, given.ravel())].reshape(*given.shape, -1)
+        bases = translated(BASES, characters(name, given.ravel())).reshape(*given.shape, -1)
         bases = bases[..., 0] if bases.shape[-1] == 1 else bases
     if bases.dtype.kind not in "iuf":
         raise ValueError(f"Expected bases as letters or numbers in {name}, but got {given.dtype}.")
+    if bases.dtype.kind != "f" and bases.min(initial=0) >= 0 and bases.max(initial=0) <= 2:
+        return bases.astype(np.int8, copy=False)
     return np.where((bases == 0) | (bases == 1) | (bases == 2), bases, INVALID).astype(np.int8)

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from tfq_qcnn.checks import Array
-from tfq_qcnn.io.shots import BASES, INVALID, VALUES, Shots, coding_of
+from tfq_qcnn.io.shots import BASES, INVALID, VALUES, Shots, coding_of, translated
 
 COMMENT = r"#(?!N/A|[A-Z/0]+[!?])[^\n]*"
 """A comment. A spreadsheet's `#N/A` or `#REF!` is none."""
@@ -24,11 +24,9 @@ _SPELLINGS = {
     "NA": "?",
     "TRUE": "1",
     "FALSE": "0",
-    "-1": "-",
-    "+1": "+",
 }
 _SEPARATORS = b" \t,;|"
-_IS_SEPARATOR = np.isin(np.arange(256), [*_SEPARATORS])
+_IS_SYMBOL = np.isin(np.arange(256), [*_SEPARATORS, *b"\n"], invert=True).astype(np.int8)
 _NEWLINE = ord("\n")
 
 
@@ -77,8 +75,13 @@ def read_lines(name: str, text: str, delimiter: str, *, is_laid_out: bool) -> Sh
         _refuse_pictures(name, first_lengths, width)
     rows = np.concatenate(parts)
     if not is_basis.any():
-        return Shots(name, VALUES[rows], coding=coding_of(rows))
-    return Shots(name, VALUES[rows[:, ~is_basis]], BASES[rows[:, is_basis]], may_be_signed=True)
+        return Shots(name, translated(VALUES, rows), coding=coding_of(rows))
+    return Shots(name, *_values_and_bases(rows, is_basis), may_be_signed=True)
+
+
+def _values_and_bases(rows: Array, is_basis: Array) -> tuple[Array, Array]:
+    values, bases = (rows.compress(columns, axis=1) for columns in (~is_basis, is_basis))
+    return translated(VALUES, values), translated(BASES, bases)
 
 
 def _without_count(piece: bytes) -> tuple[bytes, int]:
@@ -94,14 +97,12 @@ def _malformed(piece: bytes, rows: Array, is_basis: Array, lines: Array) -> Arra
     if is_basis.any():
         if is_basis.sum() not in (1, (~is_basis).sum()):
             return lines
-        is_bad = (BASES[rows[:, is_basis]] == INVALID).any(axis=1)
-        values = VALUES[rows[:, ~is_basis]]
-        return lines[is_bad | ((values == INVALID) | (values > 1)).any(axis=1)]
-    bad = lines[(VALUES[rows] == INVALID).any(axis=1)]
+        values, bases = _values_and_bases(rows, is_basis)
+        return lines[((bases == INVALID) | (values == INVALID) | (values > 1)).any(axis=1)]
+    bad = lines[(translated(VALUES, rows) == INVALID).any(axis=1)]
     # A count after the bits, as in "0110 1", must not pass for one more bit.
     text = np.frombuffer(piece, np.uint8)
-    is_separator = _IS_SEPARATOR[text]
-    is_symbol = ~is_separator & (text != _NEWLINE)
+    is_symbol = translated(_IS_SYMBOL, text).view(bool)
     if len(rows) and rows.shape[1] > 1 and (is_symbol[1:] & is_symbol[:-1]).any():
         ends = np.flatnonzero(text == _NEWLINE)
         words = np.bincount(np.searchsorted(ends, np.flatnonzero(is_symbol[:-1] & ~is_symbol[1:])))
@@ -146,7 +147,14 @@ def plain(text: str, delimiter: str) -> bytes:
     for spelling, symbol in _SPELLINGS.items():
         if spelling[0] in text:
             text = text.replace(spelling, symbol)
-    return text.replace("\N{NO-BREAK SPACE}", " ").encode().translate(None, b"\"'[]")
+    encoded = text.replace("\N{NO-BREAK SPACE}", " ").encode()
+    if b"-" in encoded or b"+" in encoded:
+        # The sign alone stands for -1 or +1, so their 1 becomes a quote, which is dropped.
+        codes = np.frombuffer(encoded, np.uint8).copy()
+        is_sign = (codes == ord("-")) | (codes == ord("+"))
+        codes[1:] -= (is_sign[:-1] & (codes[1:] == ord("1"))) * np.uint8(ord("1") - ord('"'))
+        encoded = codes.tobytes()
+    return encoded.translate(None, b"\"'[]")
 
 
 def _with_blanks(piece: bytes, delimiter: bytes) -> bytes:

@@ -87,7 +87,7 @@ class Span(NamedTuple):
         # Only the rows of the major axes are found. A form is symmetric, so their entries under
         # the minor axes count twice.
         forms = tf.matmul(parts[:, :, n_minor:], parts, transpose_a=True)
-        counted = self.coordinates * np.repeat(np.float32([2, 1]), [n_minor, n_major])
+        counted = self.coordinates * np.repeat([2, 1], [n_minor, n_major]).astype(np.float32)
         halves = tf.matmul(counted, tf.reshape(forms, [-1, n_minor + n_major]), transpose_b=True)
         halves = tf.reshape(halves, [-1, parts.shape[0], n_major])
         table = tf.reduce_sum(halves * self.coordinates[:, tf.newaxis, n_minor:], 2)

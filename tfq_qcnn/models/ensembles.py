@@ -7,7 +7,7 @@ model has its own examples, order and shots, so it ends as it would alone.
 import functools
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import tensorflow as tf
@@ -176,7 +176,7 @@ class Ensemble:
         if settings.patience and validation.size:
             # It needs the weights at the end of each epoch, so no steps may run ahead of that.
             stopping = _EarlyStopping(start, settings.patience)
-            each_step = (loss for batches in epochs for loss in steps.run(batches))
+            each_step: Iterator[Array] = itertools.chain.from_iterable(map(steps.run, epochs))
         else:
             stopping, each_step = None, steps.run(itertools.chain.from_iterable(epochs))
         losses = []

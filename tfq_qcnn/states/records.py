@@ -20,8 +20,8 @@ SIGNS = np.vstack([np.ones(7), np.kron(np.eye(3, 4), [1, -1])[:, :7]])
 WIDEST = 8
 """The most qubits of a window in several bases, whose histogram has up to `7**8` entries."""
 
-# So many outcomes at a time stay in the processor's cache.
-_OUTCOMES_AT_ONCE = 2**18
+# So many outcomes at a time, or values in double precision, stay in the processor's cache.
+_OUTCOMES_AT_ONCE, _VALUES_AT_ONCE = 2**18, 2**15
 # So many shots give a variance to 3%.
 _SHOTS_FOR_A_VARIANCE = 2000
 # A string that random bases would have met this often is not missing by chance: e^-25 is 1e-11.
@@ -168,12 +168,14 @@ class Record:
     def sums_by_shot(self, sites: Array, letters: Array) -> Sums:
         """The sums `(shots,)` of one string, of the `letters` `(size,)` on each of `sites`."""
         sites, letters = sites[:, letters > 0], letters[letters > 0]
-        step, parts = max(_OUTCOMES_AT_ONCE // len(sites), 1), []
+        step, parts = max(_VALUES_AT_ONCE // len(sites), 1), []
         for first in range(0, len(self.outcomes), step):
             outcomes = self.outcomes[first : first + step]
             product = np.ones((len(outcomes), len(sites)))
             for columns, letter in zip(sites.T, letters):
-                product *= self._values[columns % len(self._values), letter, outcomes[:, columns]]
+                # One index into a flat table is several times as fast as three.
+                rows = (columns % len(self._values) * len(SIGNS) + letter) * (LOST + 1)
+                product *= self._values.take(rows + outcomes.take(columns, axis=1))
             parts.append([product.sum(axis=1), np.count_nonzero(product, axis=1)])
         return Sums(*np.concatenate(parts, axis=1))
 
