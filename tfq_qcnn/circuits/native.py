@@ -83,10 +83,10 @@ def native_circuit(gates: Iterable[Gate], entangler: cirq.Gate) -> cirq.Circuit:
     def rotate(qubit: cirq.Qid, moment: int, exponent: sympy.Expr | None = None) -> None:
         matrix, free[qubit] = pending.pop(qubit, np.eye(2)), moment + 2
         if exponent is not None:
-            gate = cirq.PhasedXZGate.from_matrix(matrix)
+            gate = _phased_xz(matrix.astype(complex).tobytes())
             moments[moment].append(gate.with_z_exponent(gate.z_exponent + exponent)(qubit))
         elif abs(np.trace(matrix)) < 2 - _IDENTITY:
-            moments[moment].append(cirq.PhasedXZGate.from_matrix(matrix)(qubit))
+            moments[moment].append(_phased_xz(matrix.astype(complex).tobytes())(qubit))
 
     for qubits, matrix, exponent in (
         part for gate in merged(gates) for part in _decomposed(gate, entangler)
@@ -103,6 +103,12 @@ def native_circuit(gates: Iterable[Gate], entangler: cirq.Gate) -> cirq.Circuit:
     for qubit in list(pending):
         rotate(qubit, free[qubit])
     return cirq.Circuit.from_moments(*(moments[index] for index in sorted(moments)))
+
+
+@functools.lru_cache(maxsize=1024)
+def _phased_xz(matrix: bytes) -> cirq.PhasedXZGate:
+    """The gate of a single-qubit matrix. A circuit along a chain has the same few at every site."""
+    return cirq.PhasedXZGate.from_matrix(np.frombuffer(matrix, complex).reshape(2, 2))
 
 
 def _decomposed(gate: Gate, entangler: cirq.Gate) -> list[Gate]:

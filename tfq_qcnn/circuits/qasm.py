@@ -59,9 +59,10 @@ def _formula(angle: float | sympy.Expr, inputs: Mapping[str, str]) -> str:
     if not isinstance(angle, sympy.Expr):
         return f"{angle:.12f}"
     angle = angle.xreplace({old: sympy.Symbol(inputs[old.name]) for old in angle.free_symbols})
-    angle = angle.rewrite([sympy.sinh, sympy.cosh, sympy.tanh], sympy.exp)
-    angle = angle.rewrite(sympy.atan2, sympy.atan).rewrite([sympy.Max, sympy.Min], sympy.Abs)
-    angle = angle.replace(sympy.Abs, lambda value: sympy.sqrt(value**2, evaluate=False))
+    if angle.has(sympy.Function, sympy.Max, sympy.Min):
+        angle = angle.rewrite([sympy.sinh, sympy.cosh, sympy.tanh], sympy.exp)
+        angle = angle.rewrite(sympy.atan2, sympy.atan).rewrite([sympy.Max, sympy.Min], sympy.Abs)
+        angle = angle.replace(sympy.Abs, lambda value: sympy.sqrt(value**2, evaluate=False))
     return re.sub(
         r"\b(asin|acos|atan)\(", lambda name: f"{_FUNCTIONS[name[1]]}(", str(angle.evalf())
     )

@@ -12,6 +12,7 @@ import scipy.optimize
 import tensorflow as tf
 
 from tfq_qcnn.checks import Array
+from tfq_qcnn.engines.graphs import as_graph
 from tfq_qcnn.layers import ChannelPQC
 
 Variance = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
@@ -43,7 +44,6 @@ def tuned(
     states, n_parameters = tf.constant(inputs), len(layer.symbols)
     shares, is_right = priors.sum(axis=1) / priors.sum(), (priors > 0).astype(float)
 
-    @tf.function(autograph=False)
     def loss_and_gradient(flat: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         with tf.GradientTape() as tape:
             tape.watch(flat)
@@ -58,9 +58,13 @@ def tuned(
             loss = tf.math.log(loss + _LEAST_LOSS)
         return loss, tape.gradient(loss, flat)
 
+    n_weights = inputs.shape[1] * priors.shape[1]
+    flat_spec = tf.TensorSpec([n_parameters + n_weights], tf.float64)
+    graph = as_graph(loss_and_gradient).get_concrete_function(flat_spec)
+
     def minimised(flat: Array, steps: int) -> scipy.optimize.OptimizeResult:
         return scipy.optimize.minimize(
-            lambda flat: [part.numpy() for part in loss_and_gradient(tf.constant(flat))],
+            lambda flat: [part.numpy() for part in graph(tf.constant(flat))],
             flat,
             jac=True,
             method="L-BFGS-B",
@@ -71,7 +75,7 @@ def tuned(
     starts = random.uniform(-1, 1, (_STARTS, n_parameters))
     if start is not None:
         starts[0] = start
-    weights = random.normal(size=(_STARTS, inputs.shape[1] * priors.shape[1])) / 4
+    weights = random.normal(size=(_STARTS, n_weights)) / 4
     tries = [minimised(flat, _FIRST_STEPS) for flat in np.c_[starts, weights]]
     return minimised(min(tries, key=lambda one: one.fun).x, _LAST_STEPS).x[:n_parameters]
 

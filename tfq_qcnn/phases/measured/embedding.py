@@ -214,14 +214,21 @@ def jackknife(left_out: Array, counts: Array) -> Array:
 
 def _principal(values: Array, deviations: Array, most: int) -> tuple[Array, Array]:
     """The largest eigenvalues of the centred Gram matrix without its noise, and their vectors."""
-    gram = values @ values.T - np.diag(np.einsum("pgf,pgf->p", deviations, deviations))
-    gram -= gram.mean(axis=0)
-    gram -= gram.mean(axis=1, keepdims=True)
-    if len(gram) > _POINTS_FOR_LANCZOS * most and gram.any():
-        start = np.cos(np.arange(len(gram)))
-        sizes, vectors = scipy.sparse.linalg.eigsh(gram, most, which="LA", v0=start, tol=1e-6)
+    count, centred = len(values), values - values.mean(axis=0)
+    noise = np.einsum("pgf,pgf->p", deviations, deviations)[:, None]
+
+    def gram(vectors: Array) -> Array:
+        """The product with that matrix, which would have an entry for each pair of points."""
+        columns = vectors.reshape(count, -1)
+        own = noise * (columns - columns.mean(axis=0))
+        return centred @ (centred.T @ columns) - (own - own.mean(axis=0))
+
+    start = np.cos(np.arange(count))
+    if count > _POINTS_FOR_LANCZOS * most and gram(start).any():
+        operator = scipy.sparse.linalg.LinearOperator((count, count), gram, dtype=float)
+        sizes, vectors = scipy.sparse.linalg.eigsh(operator, most, which="LA", v0=start, tol=1e-6)
     else:
-        sizes, vectors = np.linalg.eigh(gram)
+        sizes, vectors = np.linalg.eigh(gram(np.eye(count)))
     return sizes[::-1][:most], vectors[:, ::-1][:, :most]
 
 

@@ -5,6 +5,7 @@ as in Chaudhuri and Marron's SiZer.
 """
 
 import functools
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -25,6 +26,10 @@ _FIRST, _WIDER, _WIDEST = 0.55, 1.6, 0.2
 _REACH = 3.5
 # Wider kernels than so many steps cost much in a plane, and blur its corners.
 _WIDEST_IN_A_PLANE = 6
+# Between so many fits in a bandwidth, interpolating the rate is off by about a ten-thousandth.
+_FITS_A_BANDWIDTH = 50
+# The kernels of so many edges take tens of megabytes.
+_EDGES_AT_ONCE = 256
 # Along a direction with less than this share of a kernel's spread, no slope can be told.
 _NO_SPREAD = 1e-3
 # An edge is compared with this quantile of those that it touches, a few of which cross its wall.
@@ -74,6 +79,10 @@ class Region:
         lengths = np.linalg.norm(np.subtract(*self.places[self.edges.T]), axis=1)
         return np.full(self.places.shape[1], np.median(lengths))
 
+    @functools.cached_property
+    def _tree(self) -> scipy.spatial.KDTree:
+        return scipy.spatial.KDTree(self.places / self._steps)
+
     def bandwidths(self) -> Iterator[float]:
         """0, and then ever wider ones, in steps."""
         yield 0.0
@@ -89,34 +98,61 @@ class Region:
         count, n_axes = self.chart.places[0].shape
         return count / np.hypot(1, np.sqrt(2 * np.pi) * bandwidth) ** n_axes
 
-    def gradients(self, bandwidth: float) -> list[scipy.sparse.csr_array]:
-        """For each axis, the matrix `(edges, members)` that gives the local linear fit's slope."""
-        spots, middles = self.places / self._steps, self.middles / self._steps
-        count = len(self.edges)
-        lengths = np.linalg.norm(np.subtract(*spots[self.edges.T]), axis=1)
+    def gradients(
+        self, bandwidth: float, at: Array | slice = slice(None)
+    ) -> list[scipy.sparse.csr_array]:
+        """For each axis, the matrix `(edges, members)` that gives the local linear fit's slope.
+
+        Args:
+            bandwidth: The kernel's, in steps.
+            at: The edges that are wanted, by default all.
+        """
+        spots, middles = self._tree.data, self.middles[at] / self._steps
+        lengths = np.linalg.norm(np.subtract(*spots[self.edges[at].T]), axis=1)
         # In a plane, even a short edge has to see the points beside it.
         widths = np.hypot(bandwidth, _NARROWEST * lengths.clip(spots.shape[1] - 1))
-        near = scipy.spatial.KDTree(spots).query_ball_point(middles, _REACH * widths)
-        rows = np.repeat(np.arange(count), [*map(len, near)])
-        columns = np.concatenate(near).astype(int)
-        offsets = spots[columns] - middles[rows]
-        weights = np.exp(-np.vecdot(offsets, offsets) / (2 * widths[rows] ** 2))
-        starts = np.searchsorted(rows, np.arange(count))
-        weights /= np.add.reduceat(weights, starts)[rows]
-        offsets -= np.add.reduceat(weights[:, None] * offsets, starts)[rows]
-        weighted = weights[:, None] * offsets
-        moments = np.add.reduceat(weighted[:, :, None] * offsets[:, None], starts)
-        inverses = np.linalg.pinv(moments, rcond=_NO_SPREAD, hermitian=True)
-        slopes = np.einsum("pab,pb->ap", inverses[rows], weighted) / self._steps[:, None]
-        shape = count, len(spots)
-        return [scipy.sparse.csr_array((own, (rows, columns)), shape) for own in slopes]
+        near = self._tree.query_ball_point(middles, _REACH * widths)
+        counts = np.array([*map(len, near)])
+        starts = np.r_[0, counts.cumsum()]
+        columns = np.fromiter(itertools.chain.from_iterable(near), int, starts[-1])
+
+        # Along the last axis, each edge has a run of the points that are near it.
+        def spread(by_edge: Array) -> Array:
+            return np.repeat(by_edge, counts, -1)
+
+        def summed(by_point: Array) -> Array:
+            return np.add.reduceat(by_point, starts[:-1], -1)
+
+        offsets = spots.T.take(columns, 1) - spread(middles.T)
+        weights = np.exp(-(offsets**2).sum(axis=0) / spread(2 * widths**2))
+        weights /= spread(summed(weights))
+        offsets -= spread(summed(weights * offsets))
+        weighted = weights * offsets
+        moments = summed(weighted[:, None] * offsets).T
+        inverses = np.linalg.pinv(moments, rcond=_NO_SPREAD, hermitian=True) / self._steps
+        slopes = np.einsum("abp,bp->ap", spread(inverses.T), weighted)
+        shape = len(middles), len(spots)
+        return [scipy.sparse.csr_array((own, columns, starts), shape) for own in slopes]
 
     def rates(self, embedding: Embedding, bandwidth: float) -> Rates:
         """The norm of the gradient, whose error is at most that of its noisiest component."""
-        (values, covariances), gradients = embedding.at(self.members), self.gradients(bandwidth)
-        squares = sum(((gradient @ values) ** 2).sum(axis=1) for gradient in gradients)
-        variances = [gradient**2 @ np.einsum("pkk->pk", covariances) for gradient in gradients]
-        return Rates(np.sqrt(squares), np.sqrt(np.max(variances, axis=(0, 2))))
+        if bandwidth < 2 * _FITS_A_BANDWIDTH:
+            return self._rates(embedding, bandwidth, np.arange(len(self.edges)))
+        # Only a long line has such a kernel. A fit at every edge would cost its length squared.
+        x = self.middles[:, 0]
+        cells = x / self._steps // (bandwidth / _FITS_A_BANDWIDTH)
+        at = np.union1d(np.unique(cells, return_index=True)[1], [len(x) - 1])
+        values, errors = self._rates(embedding, bandwidth, at)
+        return Rates(np.interp(x, x[at], values), np.interp(x, x[at], errors))
+
+    def _rates(self, embedding: Embedding, bandwidth: float, at: Array) -> Rates:
+        (values, covariances), squares, variances = embedding.at(self.members), [], []
+        noise = np.einsum("pkk->pk", covariances).copy()
+        for first in range(0, len(at), _EDGES_AT_ONCE):
+            gradients = self.gradients(bandwidth, at[first : first + _EDGES_AT_ONCE])
+            squares.append(sum(((gradient @ values) ** 2).sum(axis=1) for gradient in gradients))
+            variances.append(np.max([gradient**2 @ noise for gradient in gradients], axis=(0, 2)))
+        return Rates(np.sqrt(np.hstack(squares)), np.sqrt(np.hstack(variances)))
 
     def steps(self, embedding: Embedding, edges: Array) -> Rates:
         """The rate from one end of each of `edges` `(edges, 2)` to the other, with no smoothing."""
