@@ -109,3 +109,11 @@ for strategy in (tf.distribute.get_strategy(), tf.distribute.MirroredStrategy(["
 print(abs(weights[0] - weights[1]).max() / abs(weights[0]).max())
 """
     assert float(python(code, tmp_path)) < 1e-3
+
+
+def test_states_of_exactly_few_dimensions_have_no_minor_axes():
+    random, layer = np.random.default_rng(0), qc.qcnn_classifier(8, seed=0).quantum
+    states = np.float32(random.normal(size=(600, 5)) @ random.normal(size=(5, 256)))
+    span = layer.span_of(states, 600, 60)
+    assert (len(span.minor), len(span.major)) == (0, 5)
+    np.testing.assert_allclose(layer(span), layer(states), atol=2e-6)

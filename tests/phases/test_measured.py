@@ -10,6 +10,9 @@ from reference import Here
 import tfq_qcnn as qc
 from tfq_qcnn.cli import main
 from tfq_qcnn.datasets import from_shadows
+from tfq_qcnn.phases.charts import Chart
+from tfq_qcnn.phases.measured.embedding import Embedding
+from tfq_qcnn.phases.measured.regions import Region
 
 RING = qc.physics.Family({"1": "-ZZ", "h": "-X"}, periodic=True)
 
@@ -130,3 +133,16 @@ def test_stripes_that_lie_either_way_by_chance_train_a_model_of_patches(tmp_path
 @pytest.mark.parametrize("name, label", [("B (mT)", "$B$ (mT)"), ("last detuning",) * 2])
 def test_a_column_with_a_unit_or_of_several_words_keeps_its_spaces_on_an_axis(name, label):
     assert qc.plots.style.symbol(name) == label
+
+
+@pytest.mark.parametrize("bandwidth", [3, 300])
+def test_the_rate_on_a_long_line_is_the_slope_of_a_weighted_fit(bandwidth):
+    x = np.linspace(0, 1, 1601)
+    values = np.tanh((x - 0.4) / 0.1)
+    chart = Chart(x[:, None], ["x"], np.eye(1), np.eye(2, 1), True)
+    embedding = Embedding(values[:, None], np.ones((len(x), 1, 1)))
+    rates = Region(chart, np.arange(len(x))).rates(embedding, bandwidth).values
+    for edge in (0, 601, 644, 777, 1599):
+        offsets = (np.arange(len(x)) - edge - 0.5) / np.hypot(bandwidth, 0.35)
+        weights = np.exp(-(offsets**2) / 4) * (abs(offsets) <= 3.5)
+        assert rates[edge] == pytest.approx(np.polyfit(x, values, 1, w=weights)[0], rel=1e-3)

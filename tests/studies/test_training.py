@@ -10,6 +10,7 @@ from reference import Here
 
 import tfq_qcnn as qc
 from tfq_qcnn.cli import main
+from tfq_qcnn.studies.fitting import _held_out
 from tfq_qcnn.studies.problem import Problem
 
 RING = """
@@ -141,3 +142,15 @@ def test_a_study_over_sizes_extrapolates_the_boundary(tmp_path):
     found = pd.read_csv(tmp_path / "boundaries.csv")
     assert found["n_qubits"].tolist() == ["8", "10", "12", "infinite"]
     assert abs(found["place"].iloc[-1] - 1) < found["±"].iloc[-1] < 0.15
+
+
+def test_no_point_beside_a_boundary_is_held_out():
+    line = qc.datasets.sweep("ising", 4, {"J": 1, "h": np.linspace(0.1, 1.9, 12)})
+    held = _held_out(line, 0.2, range(40))
+    assert (held.sum(axis=1) == 2).all()
+    assert np.flatnonzero(~held.any(axis=0)).tolist() == [5, 6]
+    apart = qc.datasets.sweep("ising", 4, {"J": 1, "h": np.r_[0.1:0.5:6j, 1.5:1.9:6j]})
+    assert _held_out(apart, 0.2, range(40)).any(axis=0).all()
+    assert not _held_out(line[5:7], 0.5, [0]).any()
+    # Of many runs at each of two points, one is enough to keep.
+    assert _held_out(line[[5, 6] * 11], 0.2, [0]).sum() == 4

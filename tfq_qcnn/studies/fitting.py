@@ -13,6 +13,7 @@ from tfq_qcnn.layers.encodings import ENCODINGS
 from tfq_qcnn.models import Classifier, qcnn_classifier
 from tfq_qcnn.models.ensembles import Ensemble
 from tfq_qcnn.models.inputs import adopting
+from tfq_qcnn.phases.charts import Chart
 from tfq_qcnn.states import KINDS
 from tfq_qcnn.states.circuits import qubits_of
 from tfq_qcnn.studies.problem import Loaded, Problem
@@ -47,7 +48,7 @@ def train_and_score(
         if loaded.found:
             message += " The sweep may cross no transition, or the chain be too short to show one."
         raise ValueError(message)
-    both, helds = train + test, [train.held_out(settings.validation, seed) for seed in seeds]
+    both, helds = train + test, _held_out(train, settings.validation, seeds)
     known = np.asarray(both.labels != UNKNOWN) if classifies else True
     parts = [np.where(known, np.r_[held, np.full(len(test), 2)], -1) for held in helds]
     models = [classifier(problem, train, loaded.columns, seed) for seed in seeds]
@@ -76,6 +77,26 @@ def train_and_score(
         predictions = {"train": draws[0, : len(train)], "test": draws[0, len(train) :]}
         fitted.append(Fitted(model, history, scores, predictions))
     return fitted
+
+
+def _held_out(train: Examples, share: float, seeds: Sequence[int]) -> Array:
+    """Masks `(seeds, examples)` of those that are only scored.
+
+    A point beside another class always keeps an example in training. Nothing else says on which
+    side of it the boundary lies, so the model would name it by chance.
+    """
+    is_spare = np.ones(len(train), bool)
+    if np.ndim(train.labels) == 1 and Chart.fits(train):
+        chart = Chart.of(train)
+        (places, at), edges = chart.places, chart.neighbours
+        # Across a gap between two training regions, the next point inside would do as well.
+        lengths = np.linalg.norm(np.subtract(*places[edges.T]), axis=1)
+        edges = edges[lengths <= chart.reach[edges].max(axis=1)]
+        pairs = np.unique(at, return_index=True)[1][edges]
+        is_spare[pairs[np.not_equal(*np.asarray(train.labels)[pairs.T])]] = False
+    spare, held = train[is_spare], np.zeros((len(seeds), len(train)), bool)
+    held[:, is_spare] = [spare.held_out(share, seed) for seed in seeds]
+    return held
 
 
 def classifier(
