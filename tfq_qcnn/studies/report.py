@@ -11,6 +11,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+_DPI = 200
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; max-width: 62rem; margin: 2rem auto; padding: 0 1rem }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }
@@ -31,14 +32,14 @@ def save_figure(figure: Figure, path: Path) -> None:
     """Writes a figure as `path.png` and `path.pdf`."""
     path.parent.mkdir(exist_ok=True)
     # Each file would otherwise lay the figure out again, and draw it once more to find its edges.
-    figure.set_dpi(200)
+    figure.set_dpi(_DPI)
     figure.draw_without_rendering()
     figure.set_layout_engine(None)
     edges = figure.get_tightbbox().padded(0.1)
     # Journals refuse Matplotlib's default Type 3 fonts.
     with matplotlib.rc_context({"pdf.fonttype": 42}):
         for suffix in (".png", ".pdf"):
-            figure.savefig(path.with_suffix(suffix), dpi="figure", bbox_inches=edges)
+            figure.savefig(path.with_suffix(suffix), dpi=_DPI, bbox_inches=edges)
 
 
 def write_report(
