@@ -4,10 +4,9 @@ It needs JAX, Optax and the other libraries, but no TensorFlow. All run on JAX's
 its default settings, on inputs that are already there, and each call waits for its result.
 """
 
-import functools
 import sys
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 import jax
@@ -18,7 +17,7 @@ from jax.extend.backend import get_compile_options
 from benchmarks.run_peers import classifier
 from benchmarks.timing import typical
 
-# TF32, which JAX gives the other libraries by default, moves their loss by up to this much.
+# Losses must agree to the three digits of TF32, in which JAX may multiply for the other libraries.
 AGREEMENT = 2e-3
 ROUNDS = 7
 
@@ -63,11 +62,11 @@ def row(job: str, steps: list[Step], exact: np.ndarray) -> str:
 def main(folder: Path, libraries: list[str]) -> None:
     """Compiles all steps side by side, and then times one at a time."""
     cases = {path: dict(np.load(path.with_suffix(".npz"))) for path in sorted(folder.glob("*.hlo"))}
-    compiling = {}
+    compiling: dict[Path, list[Future[Step]]] = {}
     with ThreadPoolExecutor() as pool:
         for path, case in cases.items():
-            others = [peer(library, case) for library in libraries]
-            compiling[path] = [*map(pool.submit, [functools.partial(ours, path, case), *others])]
+            others = [pool.submit(peer(library, case)) for library in libraries]
+            compiling[path] = [pool.submit(ours, path, case), *others]
     names = ["ours", *libraries]
     titles = [f"{name}, ms" for name in names] + [f"gain over {name}" for name in libraries]
     titles += [f"{name}, distance from float64" for name in names]
