@@ -31,15 +31,25 @@ def _without_native_logs() -> Iterator[None]:
             sys.stderr = python_errors
 
 
+def _head_start(scheduler: str | None) -> contextlib.AbstractContextManager[None]:
+    """A study takes seconds to import TensorFlow, in which a second core can start on that too."""
+    from tfq_qcnn.workers import head_start
+
+    return head_start("tfq_qcnn.studies.records", scheduler)
+
+
 def _reproduce(**options: Any) -> None:
-    results = studies.reproduce(**options)
+    with _head_start(options["scheduler"]):
+        results = studies.reproduce(**options)
     for title, table in studies.comparison(results).items():
         print(f"\n{title}\n{table.to_string(index=False)}")
     print(f"\nFigures and tables: {options['out'] / 'report.html'}")
 
 
 def _study(**options: Any) -> None:
-    print(studies.summary(studies.study(**options)).to_string(index=False))
+    with _head_start(options["scheduler"]):
+        results = studies.study(**options)
+    print(studies.summary(results).to_string(index=False))
     if len(found := studies.boundaries(options["out"])):
         print(f"\n{found.to_string(index=False)}")
     print(f"\nFigures and tables: {options['out'] / 'report.html'}")

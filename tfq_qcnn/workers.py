@@ -6,6 +6,7 @@ import importlib
 import itertools
 import os
 import queue
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -30,6 +31,9 @@ _PATIENCE = 120
 """The seconds for which a cluster may be without any worker."""
 _IDLE_SECONDS = 300
 
+_early: dict[str, loky.ProcessPoolExecutor] = {}
+"""The worker of a `head_start`, under its module, until it is taken over."""
+
 
 class Processes(futures.ThreadPoolExecutor):
     """Processes of one thread each, which beats sharing the cores, and needs no `__main__` guard.
@@ -48,11 +52,7 @@ class Processes(futures.ThreadPoolExecutor):
             self._idle.put(self._started())
 
     def _started(self) -> loky.ProcessPoolExecutor:
-        arguments, threads = (self._module, os.getpid()), dict.fromkeys(_THREADS, "1")
-        pool = loky.ProcessPoolExecutor(
-            1, timeout=self._idle_seconds, initializer=_start, initargs=arguments, env=threads
-        )
-        pool.submit(int)
+        pool = _early.pop(self._module, None) or _worker(self._module, self._idle_seconds)
         self._pools.append(pool)
         return pool
 
@@ -77,6 +77,28 @@ class Processes(futures.ThreadPoolExecutor):
         super().shutdown(wait=False, cancel_futures=True)
         for pool in self._pools:
             pool.shutdown(kill_workers=True)
+
+
+def _worker(module: str, idle_seconds: float | None = None) -> loky.ProcessPoolExecutor:
+    """A pool of one process, which is already importing `module`."""
+    arguments, threads = (module, os.getpid()), dict.fromkeys(_THREADS, "1")
+    pool = loky.ProcessPoolExecutor(
+        1, timeout=idle_seconds, initializer=_start, initargs=arguments, env=threads
+    )
+    pool.submit(int)
+    return pool
+
+
+@contextmanager
+def head_start(module: str, scheduler: str | None) -> Iterator[None]:
+    """Lets one local worker import `module` while this process does, for `workers` to take over."""
+    if scheduler is None and module not in sys.modules:
+        _early[module] = _worker(module)
+    try:
+        yield
+    finally:
+        if unused := _early.pop(module, None):
+            unused.shutdown(kill_workers=True)
 
 
 @functools.cache

@@ -63,8 +63,10 @@ def _find(data: Json, *keys: str) -> Any:
     for key in keys:
         if data.get(key) is not None:
             return data[key]
-    inner = (_find(value, *keys) for value in data.values() if isinstance(value, Mapping))
-    return next((value for value in inner if value is not None), None)
+    for inner in data.values():
+        if isinstance(inner, Mapping) and (value := _find(inner, *keys)) is not None:
+            return value
+    return None
 
 
 def _bloqade(name: str, data: Json, as_listed: bool) -> list[Shots]:
@@ -102,9 +104,8 @@ def _atoms(name: str, task: Json, as_listed: bool) -> Shots:
     for shot in _find(task, "measurements", "shot_outputs"):
         status = _find(shot, "shotStatus", "shot_status", "status")
         if status in _GOOD_SHOTS:
-            sequences.append(
-                [_find(shot, f"{w}Sequence", f"{w}_sequence") for w in ("pre", "post")]
-            )
+            before = _find(shot, "preSequence", "pre_sequence")
+            sequences.append([before, _find(shot, "postSequence", "post_sequence")])
         elif status not in _FAILED_SHOTS:
             raise ValueError(
                 f"Expected a shot's status such as 'Success' in {name}, not {status!r}."
