@@ -13,7 +13,8 @@ import numpy as np
 
 from tfq_qcnn.checks import Array
 from tfq_qcnn.physics.cells import RepeatingOperator
-from tfq_qcnn.physics.descent import FINEST, Minimum, energy_of, minimised
+from tfq_qcnn.physics.descent import FINEST, Minimum, minimised
+from tfq_qcnn.physics.energies import energy_of
 from tfq_qcnn.physics.growth import challenger
 from tfq_qcnn.physics.products import LONGEST_PERIOD
 from tfq_qcnn.physics.uniform import UniformState, isometries
@@ -150,8 +151,18 @@ def _noise(one: Minimum) -> float:
 
 def _are_alike(one: Minimum, other: Minimum) -> bool:
     """Whether the other's period fits in this one's, and it is the same but for a symmetry."""
+    if one.state.period % other.state.period:
+        return False
     differences = np.r_[one.state.entropy - other.state.entropy, one.parts - other.parts]
-    return one.state.period % other.state.period == 0 and abs(differences).max() < _ALIKE
+    return abs(differences).max() < _ALIKE or _are_turned(one, other)
+
+
+def _are_turned(one: Minimum, other: Minimum) -> bool:
+    """Whether they have one energy and one Schmidt spectrum, as a state and its turned copy do."""
+    if one.state.bond != other.state.bond or abs(one.energy - other.energy) > _noise(one):
+        return False
+    ours, theirs = (np.sqrt(each.state.weights).mean(axis=0) for each in (one, other))
+    return bool(np.allclose(ours, theirs, rtol=_ALIKE, atol=0))
 
 
 def grown(
@@ -167,18 +178,11 @@ def grown(
     Little time is spent on one that is not going to beat the `leader`, or would only repeat it.
     """
     to_beat = math.inf if leader is None else leader.energy
-    found = minimised(
-        operator, _widened(start, bond), _gain(start), to_beat, is_thorough=is_thorough
-    )
+    found = minimised(operator, start, bond, to_beat, is_thorough=is_thorough)
     branch = _branch(operator, found)
     if branch and not (leader and _repeats(branch, leader.state)):
-        other = minimised(
-            operator,
-            _widened(branch, bond),
-            _gain(branch),
-            min(to_beat, found.energy),
-            is_thorough=is_thorough,
-        )
+        to_beat = min(to_beat, found.energy)
+        other = minimised(operator, branch, bond, to_beat, is_thorough=is_thorough)
         if other.energy < found.energy + 10 * FINEST:
             found = other
     return _shortest(operator, found)
@@ -190,25 +194,6 @@ def _repeats(branch: UniformState, state: UniformState) -> bool:
         return False
     ours, theirs = branch.windows(2), state.windows(2)
     return bool(abs(ours.mean(axis=0) - theirs.mean(axis=0)).max() < _ALIKE)
-
-
-def _gain(state: UniformState) -> float:
-    """About what the first steps at a larger bond will gain."""
-    return min(state.least_weight, 1e-3)
-
-
-def _widened(state: UniformState, bond: int) -> UniformState:
-    """Adds Schmidt states without weight, which leaves the state as it is."""
-    cells, states, old, _ = state.tensors.shape
-    random = np.random.RandomState(bond)
-    tensors = np.zeros((cells, states, bond, bond), state.tensors.dtype)
-    # Random states for them to lead to also break any symmetry that the start has by accident.
-    tensors[..., old:] = random.standard_normal((cells, states, bond, bond - old))
-    if np.iscomplexobj(tensors):
-        tensors[..., old:] += 1j * random.standard_normal((cells, states, bond, bond - old))
-    tensors[:, :, old:] *= 0.03
-    tensors[..., :old, :old] = state.tensors
-    return UniformState(isometries(tensors), np.pad(state.weights, [(0, 0), (0, bond - old)]))
 
 
 def _branch(operator: RepeatingOperator, found: Minimum) -> UniformState | None:

@@ -19,7 +19,7 @@ import threadpoolctl
 
 from tfq_qcnn.checks import Array
 from tfq_qcnn.physics import ascent
-from tfq_qcnn.physics.descent import energy_of
+from tfq_qcnn.physics.energies import energy_of
 from tfq_qcnn.physics.infinite import InfiniteSolver
 from tfq_qcnn.physics.invariants import BROKEN, Classifier, Invariants, Order
 from tfq_qcnn.physics.jobs import Stored

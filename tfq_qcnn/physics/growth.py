@@ -10,7 +10,7 @@ import numpy as np
 from tfq_qcnn.checks import Array
 from tfq_qcnn.physics import mpo
 from tfq_qcnn.physics.cells import RepeatingOperator
-from tfq_qcnn.physics.descent import rough_energy
+from tfq_qcnn.physics.energies import rough_energy
 from tfq_qcnn.physics.environments import Environment, lowest
 from tfq_qcnn.physics.products import LONGEST_PERIOD
 from tfq_qcnn.physics.uniform import UniformState

@@ -14,52 +14,74 @@ _RESTART, _MOST_RESTARTS = 80, 5
 _SINGLE_PRECISION, _SINGLE_DIGITS = 48**2, 1e-4
 # Up to this size, a dense eigensolver is faster than ARPACK.
 _DENSE = 16
+# Below this residual, one pass of Gram and Schmidt no longer keeps the basis orthogonal.
+_ORTHOGONAL = 0.02
 
 
-def gmres(apply: Linear, target: Array, start: Array, tolerance: float) -> Array:
-    """The `x` with `apply(x) ≈ target`, by Saad and Schultz's GMRES from `start`.
+def single(array: Array) -> Array:
+    """The same in single precision."""
+    return array.astype(np.complex64 if np.iscomplexobj(array) else np.float32, copy=False)
+
+
+def series(step: Linear, source: Array, fixed: Array, tolerance: float, leak: float) -> Array:
+    """The `x` with `(1 + leak) x - step(x) ≈ source`, by Saad and Schultz's GMRES.
 
     SciPy's spends ten times as long on a step as these small matrices do. A large problem is solved
-    by corrections in single precision, which `apply` must keep.
+    by corrections in single precision, which `step` must keep.
+
+    Args:
+        step: A contraction, of which this sums all powers.
+        source: A flat matrix.
+        fixed: A unit vector that `step` or its adjoint leaves as it is. All parts along it are
+            dropped, since their sum has no end.
+        tolerance: The length of the residual that is left.
+        leak: What each power loses.
     """
-    solution = start
+    solution, residual = np.zeros_like(source), source
     for _ in range(_MOST_RESTARTS):
-        residual = target - apply(solution)
+        residual = residual - np.vdot(fixed, residual) * fixed
         norm = math.sqrt(np.vdot(residual, residual).real)
-        if norm < tolerance:
+        if norm <= tolerance:
             break
         first, wanted = residual / norm, tolerance / norm
-        is_single = len(target) >= _SINGLE_PRECISION
-        if is_single:
-            first = first.astype(np.complex64 if np.iscomplexobj(first) else np.float32)
-        reachable = max(wanted, _SINGLE_DIGITS) if is_single else wanted
-        correction, is_solved = _cycle(apply, first, reachable)
-        solution = solution + norm * correction.astype(solution.dtype)
+        if len(source) >= _SINGLE_PRECISION:
+            first = single(first)
+        reachable = max(wanted, _SINGLE_DIGITS) if first.dtype.char in "fF" else wanted
+        correction, is_solved = _cycle(step, first, fixed, reachable, 1 + leak)
+        solution += norm * correction.astype(solution.dtype, copy=False)
         if is_solved and reachable == wanted:
             break
+        residual = source + step(solution) - (1 + leak) * solution
     return solution
 
 
-def _cycle(apply: Linear, first: Array, tolerance: float) -> tuple[Array, bool]:
-    basis = np.empty((_RESTART + 1, len(first)), first.dtype)
-    hessenberg = np.zeros((_RESTART + 1, _RESTART), first.dtype)
+def _cycle(
+    step: Linear, first: Array, fixed: Array, tolerance: float, shift: float
+) -> tuple[Array, bool]:
+    """Arnoldi's basis for `step` is also that for `shift - step`, which this inverts."""
+    basis = np.empty((_RESTART + 2, len(first)), first.dtype)
+    columns = np.zeros((_RESTART, _RESTART + 1), np.result_type(first, float))
     # The residual is one over the length of the Hessenberg matrix's left null vector.
-    null, length = np.ones(_RESTART + 1, first.dtype), 1.0
-    basis[0] = first
-    for size in range(1, _RESTART + 1):
-        known, ahead = basis[:size], apply(basis[size - 1])
-        overlaps = (known @ ahead.conj()).conj()
-        ahead -= overlaps @ known
+    null, length = np.ones(_RESTART + 1, columns.dtype), 1.0
+    basis[0], basis[1] = fixed, first
+    for size, column in enumerate(columns, 1):
+        known, ahead = basis[: size + 1], step(basis[size])
+        overlaps = known.dot(ahead.conj()).conj()
+        ahead -= overlaps.dot(known)
+        if length > _ORTHOGONAL**-2:
+            ahead -= known.dot(ahead.conj()).conj().dot(known)
         norm = math.sqrt(np.vdot(ahead, ahead).real) + 1e-15
-        hessenberg[:size, size - 1], hessenberg[size, size - 1] = overlaps, norm
-        null[size] = entry = -(null[:size] @ overlaps) / norm
+        column[:size], column[size] = overlaps[1:], norm
+        column[size - 1] -= shift
+        null[size] = entry = -null[:size].dot(column[:size]) / norm
         length += abs(entry) ** 2
         if is_solved := length * tolerance**2 > 1:
             break
-        basis[size] = ahead / norm
-    reached = -null[:size].conj() / length
-    reached[0] += 1
-    return np.linalg.solve(hessenberg[:size, :size], reached) @ known, is_solved
+        np.divide(ahead, norm, out=basis[size + 1])
+    reached = null[:size].conj() / length
+    reached[0] -= 1
+    weights = np.linalg.solve(columns[:size, :size].T, reached)
+    return weights.astype(first.dtype) @ known[1:], is_solved
 
 
 def leading(apply: Linear, start: Array, tolerance: float) -> tuple[complex, Array]:

@@ -15,6 +15,10 @@ from tfq_qcnn.physics import krylov
 
 NEGLIGIBLE = 1e-9
 """A Schmidt state of less weight hardly counts in the energy, so its tensor is mostly noise."""
+LEAK = 1e-10
+"""Added to `1 - T`, which has more than one null vector in a sum of distinct states."""
+
+_DENSITY_TOLERANCE = 1e-11
 
 
 class Transfer:
@@ -25,8 +29,8 @@ class Transfer:
         self.columns, self._tensors = ket.shape[2], (bra, ket)
         # With the left bond first, each half of a step is one product of matrices.
         wide_bra, wide_ket = (np.ascontiguousarray(t.swapaxes(1, 2)) for t in (bra.conj(), ket))
-        self._bras = wide_bra.reshape(cells, self.rows * states, -1).mT
-        self._kets = wide_ket.reshape(cells, self.columns, -1)
+        self._bras = list(wide_bra.reshape(cells, self.rows * states, -1).mT)
+        self._kets = list(wide_ket.reshape(cells, self.columns, -1))
         self._backwards = [
             (tall.reshape(self.columns * states, -1), wide.reshape(self.rows, -1).T)
             for tall, wide in zip(wide_ket, wide_bra)
@@ -34,16 +38,16 @@ class Transfer:
 
     def rightwards(self, matrix: Array, cell: int) -> Array:
         """`Σ_s bra[s]† matrix ket[s]`."""
-        return self._bras[cell] @ (matrix @ self._kets[cell]).reshape(-1, self.columns)
+        return self._bras[cell].dot(matrix.dot(self._kets[cell]).reshape(-1, self.columns))
 
     def leftwards(self, matrix: Array, cell: int) -> Array:
         """`Σ_s ket[s] matrix bra[s]†`."""
         ket, bra = self._backwards[cell]
-        return (ket @ matrix).reshape(self.columns, -1) @ bra
+        return ket.dot(matrix).reshape(self.columns, -1).dot(bra)
 
     @functools.cached_property
     def _single(self) -> "Transfer":
-        return Transfer(*(t.astype("F" if np.iscomplexobj(t) else "f") for t in self._tensors))
+        return Transfer(*map(krylov.single, self._tensors))
 
     def from_left(self, vector: Array) -> Array:
         """Takes a flat matrix through the whole period, in its own precision."""
@@ -102,7 +106,7 @@ class UniformState:
         transfer = Transfer(tensors, tensors)
         guess = np.eye(bond) / bond if density is None else density
         densities = np.empty((cells, bond, bond), tensors.dtype)
-        matrix = fixed_point(transfer, guess.astype(tensors.dtype), 1e-11)
+        matrix = _fixed_point(transfer, guess.astype(tensors.dtype))
         for cell in reversed(range(cells)):
             densities[cell], matrix = matrix, transfer.leftwards(matrix, cell)
         weights, bases = np.linalg.eigh(densities)
@@ -184,16 +188,10 @@ class UniformState:
         return UniformState.of(tensors, np.diag(self.weights[-1]))
 
 
-LEAK = 1e-10
-"""Added to `1 - T`, which has more than one null vector in a sum of distinct states."""
-
-
-def fixed_point(transfer: Transfer, guess: Array, tolerance: float) -> Array:
+def _fixed_point(transfer: Transfer, guess: Array) -> Array:
     """The density matrix that the transfer matrix leaves as it is, from a `guess` of trace 1."""
-
-    def change(vector: Array) -> Array:
-        return (1 + LEAK) * vector - transfer.from_right(vector)
-
-    start = guess.ravel()
-    matrix = krylov.gmres(change, LEAK * start, start, tolerance).reshape(guess.shape)
+    residual = transfer.from_right(guess.ravel()) - guess.ravel()
+    trace = np.eye(len(guess)).ravel() / math.sqrt(len(guess))
+    change = krylov.series(transfer.from_right, residual, trace, _DENSITY_TOLERANCE, LEAK)
+    matrix = guess + change.reshape(guess.shape)
     return np.asarray((matrix + matrix.conj().T) / (2 * matrix.trace().real))
