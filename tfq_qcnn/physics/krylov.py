@@ -37,9 +37,9 @@ def series(step: Linear, source: Array, fixed: Array, tolerance: float, leak: fl
         tolerance: The length of the residual that is left.
         leak: What each power loses.
     """
-    solution, residual = np.zeros_like(source), source
+    solution, residual = np.zeros_like(source), source.copy()
     for _ in range(_MOST_RESTARTS):
-        residual = residual - np.vdot(fixed, residual) * fixed
+        residual -= np.vdot(fixed, residual) * fixed
         norm = math.sqrt(np.vdot(residual, residual).real)
         if norm <= tolerance:
             break
