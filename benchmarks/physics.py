@@ -179,7 +179,7 @@ def large_bonds(_):
         for bond in (64, 128) if exact else (64, 128, 192):
             began = time.process_time()
             options = {"max_bond": bond, "executor": alone}
-            with mock.patch.object(ascent, "UNNEEDED", 1e-10):
+            with mock.patch.object(ascent, "UNNEEDED", 1e-12):
                 energy = qc.ground_states(terms, couplings, "infinite", **options).energies[0]
             found[bond] = time.process_time() - began, energy
         best = exact or found.pop(192)[1]

@@ -45,6 +45,9 @@ _STEPS_A_PRECONDITIONER = 5
 _TRUST, _LARGE_TRUST = 0.3, 0.003
 _LIGHTEST = 1e-13
 _ROUNDING = 1e-14
+_MOST_TRIES = 6
+# A step that is cut below this length shows a misleading curvature, and not a near minimum.
+_SHORT = 0.1
 
 
 class Minimum(NamedTuple):
@@ -77,16 +80,17 @@ def minimised(
         descent, patience = _widened_in_halves(descent, bond), _LARGE_PATIENCE
     finest, energies = FINEST * min(SMALL_BOND / bond, 1) ** 4, [descent.point.energy]
     for step in itertools.count():
-        gained = energies[max(step - patience, 0)] - energies[-1]
+        gained = abs(energies[-patience - 1 :][0] - energies[-1])
         least_weight = descent.weights[:, -1].max()
         enough = max(SETTLED_SHARE * least_weight, finest)
         if is_large and not is_thorough:
             share = _ENERGY_SHARE * (first_energy - energies[-1])
             enough = max(enough, min(_ENERGY_WEIGHTS * least_weight, share))
         is_slow = gained < max(enough, (energies[-1] - to_beat) / _HOPE)
-        if (step >= patience and is_slow) or step == MOST_STEPS:
+        if (len(energies) > patience and is_slow) or step == MOST_STEPS:
             break
-        descent.step()
+        if 0 < descent.step() < _SHORT:
+            energies.pop()
         energies.append(descent.point.energy)
     point = descent.point
     state = UniformState.of(point.tensors, point.guesses[0])
@@ -147,8 +151,8 @@ class _Descent:
         half = np.pad(half, (0, bond - self.bond))
         return _Descent(self.point.operator, state, gain, half, self._curvature.scale)
 
-    def step(self) -> None:
-        """Moves to a lower point, or else forgets the curvature that failed to find one."""
+    def step(self) -> float:
+        """Moves to a lower point if it finds one, and returns the share of the full step taken."""
         if self._n_steps % _STEPS_A_PRECONDITIONER == 0:
             self._local = preconditioner.by_energies(self.point, self.weights, self._bases)
         self._n_steps += 1
@@ -160,12 +164,11 @@ class _Descent:
         direction = self._curvature.direction(chart.gradient, chart.preconditioned)
         length, lower = _line_search(chart, chart.path(direction), self._bases)
         self._gain = chart.gain
-        if length:
-            self._last = -length * direction, chart.gradient
-            self._arrive(lower)
-        else:
-            self._last = None
+        self._arrive(lower)
+        if length < _SHORT:
             self._curvature.forget()
+        self._last = (-length * direction, chart.gradient) if length else None
+        return length
 
     def _metric(self, weights: Array, bases: Array) -> Metric:
         trust = _LARGE_TRUST if self._is_large else _TRUST
@@ -179,19 +182,21 @@ class _Descent:
 
 
 def _line_search(chart: Chart, path: Path, bases: Array) -> tuple[float, Point]:
-    """Backtracks along the path until the energy falls (Armijo). Length 0 means it did not."""
+    """Backtracks along the path until the energy falls (Armijo).
+
+    If it does not, the start's own energy or gradient may have been too rough. The length is then
+    0, and the point is the start, worked out in full.
+    """
     point, slope = chart.point, path.slope
-    if slope < _ROUNDING:
-        return 0, point
-    length = min(1, 1 / np.linalg.norm(path.change, axis=1).max())
-    for _ in range(6):
+    length = 1 / np.linalg.norm(path.change, axis=1).max(initial=1)
+    for _ in range(_MOST_TRIES if slope > _ROUNDING else 0):
         # Gram and Schmidt's method in the Schmidt basis disturbs only the light states.
         moved = (point.matrices + path.at(length)) @ bases
         triangle = np.linalg.cholesky(moved.conj().mT @ moved)
         tensors = (moved @ (bases @ np.linalg.inv(triangle)).conj().mT).reshape(point.tensors.shape)
-        tried = Point(point.operator, tensors, point.guesses, chart.metric, slope)
+        tried = Point(point.operator, tensors, point.guesses, chart.metric, length * slope)
         rise = tried.energy - point.energy
         if rise < -0.01 * length * slope:
             return length, tried
         length *= np.clip(length * slope / (rise + 2 * length * slope), 0.1, 0.5)
-    return 0, point
+    return 0, Point(point.operator, point.tensors, point.guesses, chart.metric, _ROUNDING)

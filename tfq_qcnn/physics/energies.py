@@ -17,7 +17,7 @@ from tfq_qcnn.physics.uniform import LEAK, Transfer, UniformState
 _DENSE_BOND = 8
 # The residuals of the two halves, over the root of the energy that must be resolved. That of the
 # left half is a force on the soft modes, which a long correlation length amplifies.
-_HALF_RESIDUAL, _DENSITY_RESIDUAL = 0.002, 1.0
+_HALF_RESIDUAL, _DENSITY_RESIDUAL = 0.002, 0.3
 _ROUNDING = 1e-16
 
 
@@ -173,9 +173,8 @@ def _halves_by_gmres(
     density = density + root @ series.from_right(inverse @ residual, _DENSITY_RESIDUAL * tolerance)
     density = (density + density.conj().T) / (2 * density.trace().real)
     residual = total + transfer.from_left(half.ravel()).reshape(bond, bond) - half
-    energy = np.vdot(density, residual).real
-    change = series.from_left(residual @ root - energy * root, _HALF_RESIDUAL * tolerance)
-    moved = series.transfer.from_left(change.ravel()).reshape(bond, bond) - change
-    energy += np.vdot(density, moved @ inverse).real
-    half = half + change @ inverse
-    return density, (half + half.conj().T) / 2, energy
+    source = residual @ root - np.vdot(density, residual).real * root
+    half = half + series.from_left(source, _HALF_RESIDUAL * tolerance) @ inverse
+    half = (half + half.conj().T) / 2
+    residual = total + transfer.from_left(half.ravel()).reshape(bond, bond) - half
+    return density, half, np.vdot(density, residual).real
