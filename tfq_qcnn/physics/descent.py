@@ -5,6 +5,7 @@ Haegeman, arXiv:2007.03638). Unlike infinite DMRG or VUMPS it lowers the energy 
 it cannot cycle in a frustrated or an incommensurate phase, and its energy is always an upper bound.
 """
 
+import collections
 import itertools
 import math
 from typing import NamedTuple
@@ -78,9 +79,10 @@ def minimised(
     first_energy, patience = descent.point.energy, _PATIENCE
     if is_large:
         descent, patience = _widened_in_halves(descent, bond), _LARGE_PATIENCE
-    finest, energies = FINEST * min(SMALL_BOND / bond, 1) ** 4, [descent.point.energy]
+    finest = FINEST * min(SMALL_BOND / bond, 1) ** 4
+    energies = collections.deque([descent.point.energy], patience + 1)
     for step in itertools.count():
-        gained = abs(energies[-patience - 1 :][0] - energies[-1])
+        gained = abs(energies[0] - energies[-1])
         least_weight = descent.weights[:, -1].max()
         enough = max(SETTLED_SHARE * least_weight, finest)
         if is_large and not is_thorough:
@@ -89,7 +91,8 @@ def minimised(
         is_slow = gained < max(enough, (energies[-1] - to_beat) / _HOPE)
         if (len(energies) > patience and is_slow) or step == MOST_STEPS:
             break
-        if 0 < descent.step() < _SHORT:
+        length = descent.step()
+        if 0 < length < _SHORT:
             energies.pop()
         energies.append(descent.point.energy)
     point = descent.point
