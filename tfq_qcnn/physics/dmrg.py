@@ -83,6 +83,7 @@ class DMRGSolver(Solver):
             self._excess = {IDENTITY: d**2 + n_qubits / 4} | {Pauli(0, bit): -d for bit in bits}
             self._excess |= {Pauli(0, a | b): 0.5 for a, b in itertools.combinations(bits, 2)}
         self._converged = CONVERGED * n_qubits
+        self._last: tuple[PauliSum | None, list[Array]] = None, []
 
     def solve(self, couplings: Array) -> GroundState:
         own = weighted(self._terms, couplings)
@@ -115,7 +116,13 @@ class DMRGSolver(Solver):
         return GroundState(kept, energy * scale, found.energy_change * scale, discarded)
 
     def _mean(self, strings: PauliSum, state: State) -> float:
-        return mpo.expectation(state, mpo.operator(strings, self._n_qubits), state)
+        return mpo.expectation(state, self._operator(strings), state)
+
+    def _operator(self, strings: PauliSum) -> list[Array]:
+        """Most calls for one point ask for the same."""
+        if strings != self._last[0]:
+            self._last = dict(strings), mpo.operator(strings, self._n_qubits)
+        return self._last[1]
 
     def _lowest(self, point: Array) -> _Swept:
         """The ground state of the lowest sector. No product state of a short period lies lower."""
@@ -140,7 +147,7 @@ class DMRGSolver(Solver):
         self, strings: PauliSum, start: State | None = None, products: Sequence[Array] = ()
     ) -> _Swept:
         """What sweeps converge to, from `start` or from a basis that favours no domain."""
-        operator = mpo.operator(strings, self._n_qubits)
+        operator = self._operator(strings)
         ahead, behind = (
             Environment(operator, mpo.BEGIN),
             Environment(mpo.mirrored(operator), mpo.END),
@@ -173,7 +180,7 @@ class DMRGSolver(Solver):
 
     def _in_sector(self, strings: PauliSum, free: _Swept) -> _Swept:
         """The converged state of the lowest sector, or of the first among equals."""
-        operator = mpo.operator(strings, self._n_qubits)
+        operator = self._operator(strings)
         # A mirror image, or a flip by a symmetry, may be as good and lie in an earlier sector.
         starts = [free.state, mpo.mirrored(free.state)]
         starts += [self._image(free.state, flip) for flip in self._flips]
@@ -214,7 +221,8 @@ class DMRGSolver(Solver):
 def _overlap(bra: State, ket: State) -> complex:
     so_far = np.eye(1)
     for above, below in zip(bra, ket):
-        so_far = np.tensordot(above.conj(), np.tensordot(so_far, below, 1), ([0, 1], [0, 1]))
+        opened = (so_far @ below.reshape(len(below), -1)).reshape(2 * len(above), -1)
+        so_far = above.reshape(len(opened), -1).conj().T @ opened
     return so_far[0, 0]
 
 

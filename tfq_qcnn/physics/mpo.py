@@ -61,6 +61,10 @@ def expectation(bra: list[Array], tensors: list[Array], ket: list[Array]) -> flo
     """The real part of the matrix element between two states of tensors `[left, 2, right]`."""
     so_far = np.eye(len(tensors[0]))[None, BEGIN, :, None]
     for above, tensor, below in zip(bra, tensors, ket):
-        so_far = np.tensordot(np.tensordot(so_far, below, 1), tensor, ([1, 2], [0, 2]))
-        so_far = np.tensordot(above.conj(), so_far, ([0, 1], [0, 2])).swapaxes(1, 2)
+        # The axes are the bra's bond, the channel with the site, and the ket's bond.
+        (left, _, _, right), columns = tensor.shape, below.shape[2]
+        so_far = (so_far @ below.reshape(len(below), -1)).reshape(len(above), 2 * left, columns)
+        so_far = tensor.transpose(1, 3, 0, 2).reshape(2 * right, -1) @ so_far
+        so_far = above.reshape(2 * len(above), -1).conj().T @ so_far.reshape(2 * len(above), -1)
+        so_far = so_far.reshape(-1, right, columns)
     return float(so_far[0, END, 0].real)
