@@ -3,7 +3,7 @@
 import functools
 import math
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -19,6 +19,7 @@ from tfq_qcnn.datasets.labels import (
     read_labels,
     read_numbers,
 )
+from tfq_qcnn.engines.graphs import as_graph
 from tfq_qcnn.io import PathLike
 from tfq_qcnn.layers import ChannelPQC, RegressionHead
 from tfq_qcnn.layers.base import IS_KERAS_3, Config, plain_python, register
@@ -26,7 +27,13 @@ from tfq_qcnn.layers.inputs import Inputs
 from tfq_qcnn.layers.metadata import Metadata
 from tfq_qcnn.layers.quantum import assertions_as_errors
 from tfq_qcnn.models import configs, scoring, serving
-from tfq_qcnn.models.feeding import class_labels, endless, is_in_memory, one_epoch
+from tfq_qcnn.models.feeding import (
+    class_labels,
+    endless,
+    has_equal_batches,
+    is_in_memory,
+    one_epoch,
+)
 from tfq_qcnn.models.inputs import adopting, checked_inputs
 from tfq_qcnn.models.memory import Memory
 from tfq_qcnn.models.parts import Parts
@@ -69,6 +76,8 @@ class Classifier(tf.keras.Model):
         memory: What it remembers of its training examples.
     """
 
+    train_function: Callable[..., object] | None
+
     def __init__(
         self, inputs: tf.Tensor, outputs: tf.Tensor, name: str | None = None, **kwargs: object
     ) -> None:
@@ -78,7 +87,7 @@ class Classifier(tf.keras.Model):
         self.parts = Parts.of(self.layers[1:])
         self.memory = Memory(self.parts)
         self._predictor = serving.Predictor(self.parts)
-        self._is_training = False
+        self._is_training = self._is_fed_endlessly = False
 
     @classmethod
     def of(cls, parts: Parts, name: str | None = None) -> "Classifier":
@@ -210,6 +219,32 @@ class Classifier(tf.keras.Model):
             return tf.distribute.get_replica_context().merge_call(lambda _: step(data))
         finally:
             self._is_training = False
+
+    def make_train_function(self, force: bool = False) -> Callable[..., object]:
+        """Keras's, but drawing each batch within the graph, which spares a fifth of a small step.
+
+        Args:
+            force: Whether to replace a function that is already made.
+
+        Returns:
+            What takes one step on the next of some batches.
+        """
+        earlier = self.train_function
+        super().make_train_function(force)
+        step = self.train_function
+        assert step is not None
+        if step is earlier or not IS_KERAS_3 or self.run_eagerly or self.steps_per_execution != 1:
+            return step
+        in_graph = as_graph(lambda batches: step([next(batches)]))
+
+        def next_step(batches: object) -> object:
+            # At the end of its data, a graph could stop with half a step done.
+            if self._is_fed_endlessly and has_equal_batches(batches):
+                return in_graph(batches)
+            return step(batches)
+
+        self.train_function = next_step
+        return next_step
 
     def tables(self, x: object) -> Array:
         """Runs all but the head.
@@ -363,6 +398,7 @@ class Classifier(tf.keras.Model):
         if validation:
             validation_data = self._batched(validation, validation_batch_size)
             validation_batch_size = None
+        self._is_fed_endlessly = data is not None and fed["steps_per_epoch"] is not None
         return super().fit(
             **fed,
             **options,

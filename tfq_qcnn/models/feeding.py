@@ -148,6 +148,13 @@ def _gathered(tensors: Tensors, rows: tf.Tensor) -> Tensors:
     return tf.nest.map_structure(lambda tensor: tf.gather(tensor, rows), tensors)
 
 
+def has_equal_batches(batches: object) -> bool:
+    """Whether this is an iterator of `tf.data` on one device, whose shapes are all known."""
+    if not isinstance(batches, tf.data.Iterator):
+        return False
+    return all(spec.shape.is_fully_defined() for spec in tf.nest.flatten(batches.element_spec))
+
+
 def is_in_memory(x: object) -> bool:
     """Whether `x` is examples themselves, and not a data set or a generator of them."""
     return hasattr(x, "__array__") or isinstance(x, (list, tuple))
