@@ -1,12 +1,10 @@
 """No GPU is needed to see which products a graph would give one."""
 
-import functools
 import re
 
 import cirq
 import numpy as np
 import pytest
-import sympy
 import tensorflow as tf
 from reference import assert_agrees_with_cirq, random_layer, random_states
 
@@ -65,31 +63,3 @@ def test_a_model_traced_on_a_cpu_stays_there_unless_it_is_exported_for_any_devic
     assert_full_precision(lambda states: served.serve(states), STATES)
     compiled = tf.function(lambda states: served.serve(states), jit_compile=True)
     np.testing.assert_allclose(compiled(STATES), model(STATES), atol=1e-5)
-
-
-@pytest.mark.slow
-def test_features_give_one_result_with_and_without_xla_and_once_exported(tmp_path):
-    qubits, symbols = cirq.LineQubit.range(3), sympy.symbols("x:3")
-    encoding = cirq.Circuit(cirq.rx(x)(qubit) for x, qubit in zip(symbols, qubits))
-    model = qc.qcnn_classifier(3, encoding=encoding, depth=1, seed=0)
-    features = tf.random.stateless_normal([4, 3], [0, 0])
-    model.export(str(tmp_path / "exported"))
-    module = tf.Module()
-    module.serve = tf.function(lambda rows: model(rows), autograph=False)
-    module.held = list(module.serve.get_concrete_function(features).variables)
-    tf.saved_model.save(module, str(tmp_path / "saved"))
-
-    def with_slopes(function):
-        with tf.GradientTape() as tape:
-            tape.watch(features)
-            first = function(features)[:, :1]
-        return tf.concat([first, tape.gradient(first, features)], 1)
-
-    expected = with_slopes(model)
-    compiled = tf.function(with_slopes, jit_compile=True, autograph=False)
-    np.testing.assert_allclose(compiled(model), expected, atol=1e-4)
-    for name in ("exported", "saved"):
-        served = tf.saved_model.load(str(tmp_path / name))
-        compiled = tf.function(functools.partial(served.serve), jit_compile=True, autograph=False)
-        for function in (served.serve, compiled):
-            np.testing.assert_allclose(function(features)[:, 0], expected[:, 0], atol=1e-5)

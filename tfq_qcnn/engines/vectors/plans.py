@@ -71,7 +71,7 @@ def plan(
     for end, phases in zip(ends, schedule.uploads):
         one, strings = passes[end], [phase.qubits for phase in phases]
         columns = slice(column, column + len(phases))
-        uploads[end] = Upload(strings, one.controls + one.rest, one.window_out[:-1], columns)
+        uploads[end] = Upload(strings, one.controls + one.rest, one.window_out, columns)
         column = columns.stop
     layout = (BatchLast if style.batch_last else BatchFirst)(passes, measured)
     is_fixed = [all(cells[cell].is_fixed for cell in one.cells) for one in passes]
