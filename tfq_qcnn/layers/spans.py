@@ -86,7 +86,8 @@ class Span(NamedTuple):
         parts = tf.concat([tf.math.real(amplitudes), tf.math.imag(amplitudes)], 1)
         # Only the rows of the major axes are found. A form is symmetric, so their entries under
         # the minor axes count twice.
-        forms = tf.matmul(parts[:, :, n_minor:], parts, transpose_a=True)
+        _, major_parts = tf.split(parts, [n_minor, n_major], 2)
+        forms = tf.matmul(major_parts, parts, transpose_a=True)
         counted = self.coordinates * np.repeat([2, 1], [n_minor, n_major]).astype(np.float32)
         halves = tf.matmul(counted, tf.reshape(forms, [-1, n_minor + n_major]), transpose_b=True)
         halves = tf.reshape(halves, [-1, parts.shape[0], n_major])

@@ -33,6 +33,7 @@ from tfq_qcnn.models.feeding import (
     has_equal_batches,
     is_in_memory,
     one_epoch,
+    with_inputs,
 )
 from tfq_qcnn.models.inputs import adopting, checked_inputs
 from tfq_qcnn.models.memory import Memory
@@ -455,7 +456,7 @@ class Classifier(tf.keras.Model):
         is_one_batch = size >= len(inputs) and self.distribute_strategy.num_replicas_in_sync == 1
         is_always_alike = is_one_batch and not forms.has_partners
         if is_always_alike and (span := self.quantum.span_of(inputs, len(inputs), epochs)):
-            fed["x"] = fed["x"].map(plain_python(lambda _, *others: (span, *others)))
+            fed["x"] = with_inputs(fed["x"], span)
         return fed
 
     def evaluate(

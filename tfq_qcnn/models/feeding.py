@@ -83,6 +83,13 @@ def one_epoch(
     return data(steps.apply(tf.data.experimental.assert_cardinality(count)))
 
 
+def with_inputs(batches: tf.data.Dataset, inputs: object) -> tf.data.Dataset:
+    """`batches` that are all alike, with these `inputs` in place of their own."""
+    _, *others = next(iter(batches))
+    whole = tf.data.Dataset.from_tensors((inputs, *others)).with_options(batches.options())
+    return whole.repeat(batches.cardinality())
+
+
 def _steps(
     arrays: tuple[ArrayLike | Several, ...],
     batch_size: int | None,
