@@ -36,7 +36,7 @@ def _discovered(family, couplings, **options):
     return qc.discover(examples, executor=ALONE), time.process_time() - start
 
 
-def lines(first="2000", count="100"):
+def lines(first="3000", count="100"):
     right, errors, bars, widths, times = 0, [], [], [], []
     for seed in range(int(first), int(first) + int(count)):
         family, values, places = free_fermion_line(seed)
@@ -88,7 +88,7 @@ def planes(*names):
         print(found.labels.classes, both, *found.doubts, f"{taken:.0f} CPU s", sep="\n", flush=True)
 
 
-def solver(first="1000", count="300"):
+def solver(first="2000", count="300"):
     """Every third chain is finite, with 16 to 32 sites."""
     rows = []
     for seed in range(int(first), int(first) + int(count)):

@@ -10,7 +10,7 @@ import wrapt
 
 from tfq_qcnn import onednn
 
-__version__ = "0.3.0"
+__version__ = "0.3.1"
 
 onednn.turn_on()
 onednn.pool_memory()

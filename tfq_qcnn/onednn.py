@@ -1,4 +1,4 @@
-"""Turns on TensorFlow's oneDNN kernels and its pool of memory, each worth up to a factor of two.
+"""Turns on TensorFlow's oneDNN kernels and its pool of memory, which speed up a large step.
 
 TensorFlow does both itself only on processors with AVX-512 VNNI or a later extension. Elsewhere it
 takes environment variables. It reads oneDNN's when it is imported, and the pool's at its first op.
@@ -42,6 +42,6 @@ def advise() -> None:
         return
     if _ON_BY_DEFAULT.isdisjoint(_CPU_INFO.read_text().split()):
         logging.getLogger("tfq_qcnn").warning(
-            "Batches of this size run up to twice as fast with TensorFlow's oneDNN kernels. To "
+            "Batches of this size run about a third faster with TensorFlow's oneDNN kernels. To "
             f"get them, import tfq_qcnn before tensorflow. {VARIABLE}=0 ends this notice."
         )
