@@ -13,7 +13,7 @@ import numpy as np
 import scipy.linalg
 
 from tfq_qcnn.checks import Array
-from tfq_qcnn.physics import mpo
+from tfq_qcnn.physics import mpo, stiffness
 from tfq_qcnn.physics.environments import Accuracy, Environment, lowest, mean_fields, split, sweep
 from tfq_qcnn.physics.paulis import (
     IDENTITY,
@@ -90,6 +90,8 @@ class DMRGSolver(Solver):
         if not own.keys() - {IDENTITY}:
             raise Unsolved("The Hamiltonian is a constant, so every state is a ground state.")
         scale = max(abs(weight) for string, weight in own.items() if string != IDENTITY)
+        if scale > stiffness.STIFF * min(filter(None, map(abs, own.values()))):
+            scale = stiffness.unit(scale, self._variance(couplings))
         point = couplings / scale
         found = self._lowest(point)
         # As in the exact solver, a point with extra symmetries follows its neighbour.
@@ -114,6 +116,12 @@ class DMRGSolver(Solver):
             raise Unsolved("DMRG did not keep to the filling.")
         energy = self._mean(weighted(self._terms, point), kept)
         return GroundState(kept, energy * scale, found.energy_change * scale, discarded)
+
+    def _variance(self, couplings: Array) -> float:
+        """What each site adds to that of the energy, in the best product state."""
+        spins = np.resize(self._products(couplings)[0].qubits, (self._n_qubits, 2))
+        operator = self._operator(weighted(self._terms, couplings))
+        return stiffness.variance(operator, spins, mpo.BEGIN, mpo.END) / self._n_qubits
 
     def _mean(self, strings: PauliSum, state: State) -> float:
         return mpo.expectation(state, self._operator(strings), state)

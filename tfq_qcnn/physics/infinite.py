@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tfq_qcnn.checks import Array
-from tfq_qcnn.physics import ascent
+from tfq_qcnn.physics import ascent, stiffness
 from tfq_qcnn.physics.cells import RepeatingOperator, UnitCells
 from tfq_qcnn.physics.descent import MOST_STEPS, Minimum
 from tfq_qcnn.physics.products import ProductSearch
@@ -36,7 +36,8 @@ class InfiniteSolver(Solver):
 
     def __init__(self, system: System, options: SolverOptions) -> None:
         super().__init__(system, options)
-        self.cells, self._products = UnitCells(system), ProductSearch(system)
+        self.cells, self._search = UnitCells(system), ProductSearch(system)
+        self._last: tuple[bytes, list[Array]] | None = None
         self.unneeded = min(ascent.UNNEEDED, options.max_discarded)
 
     def operator(self, couplings: Array) -> tuple[RepeatingOperator, float]:
@@ -48,7 +49,29 @@ class InfiniteSolver(Solver):
         scale = self.cells.scale(couplings)
         if not scale:
             raise Unsolved("The Hamiltonian is a constant, so every state is a ground state.")
+        weights = abs(couplings @ self.cells.weights)
+        if scale > stiffness.STIFF * weights[weights > 0].min():
+            scale = stiffness.unit(scale, self._variance(couplings))
         return self.cells.operator(couplings / scale), scale
+
+    def _products(self, couplings: Array) -> list[Array]:
+        """The best product states `(cells, state)`, which one point asks for several times."""
+        if self._last is None or self._last[0] != couplings.tobytes():
+            found = [self.cells.product_state(one.qubits) for one in self._search(couplings)]
+            self._last = couplings.tobytes(), found
+        return self._last[1]
+
+    def _variance(self, couplings: Array) -> float:
+        """What each cell adds to that of the energy, in the best product state."""
+        cells = self._products(couplings)[0]
+        tensor = self.cells.operator(couplings).tensor
+        # The two ends add the same to both chains, which are longer than any term.
+        length = len(cells) * math.ceil(2 * max(map(len, self.cells.words)) / len(cells))
+        states = np.resize(cells, (2 * length, cells.shape[1]))
+        short, long = (
+            stiffness.variance([tensor] * n, states, 0, -1) for n in (length, 2 * length)
+        )
+        return (long - short) / length
 
     def contest(
         self, couplings: Array, max_bond: int, neighbours: Sequence[UniformState] = ()
@@ -66,7 +89,7 @@ class InfiniteSolver(Solver):
                 (ascent.grown(operator, one, ascent.CHALLENGE_BOND), math.inf) for one in neighbours
             ]
         else:
-            starts = [self.cells.product_state(one.qubits) for one in self._products(couplings)]
+            starts = self._products(couplings)
             field = ascent.first_round(operator, starts, ascent.doubled(1, max_bond))
         return ascent.contest(operator, field, max_bond, self.unneeded)
 
@@ -80,7 +103,8 @@ class InfiniteSolver(Solver):
         if not last.is_converged and last.energy_change > _SETTLED:
             raise Unsolved(
                 f"After {MOST_STEPS} steps, the energy of a site still moves by "
-                f"{last.energy_change * unit:.1e}. The phase may be incommensurate."
+                f"{last.energy_change * unit:.1e}. The phase may be incommensurate, or one term "
+                "too much larger than the others."
             )
         stages = winners if last is winners[-1] else [*winners, last]
         return GroundState(
