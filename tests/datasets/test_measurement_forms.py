@@ -233,3 +233,9 @@ def test_a_forgotten_basis_is_named(tmp_path):
     in_x = from_shadows(BITS, "X").windowing
     with pytest.raises(ValueError, match="give their basis='X'"):
         read(tmp_path, lines(BITS)).states.taken_as(in_x)
+
+
+def test_the_row_that_lost_its_zeros_is_named_even_if_it_is_first(tmp_path):
+    (tmp_path / "counts.csv").write_text("bitstring,count\n0,50\n111111,30\n10101,7\n")
+    with pytest.raises(ValueError, match=r"Expected 6 bits.* line 2 "):
+        qc.datasets.read_shadows(tmp_path / "counts.csv", qubit_order="cirq")

@@ -250,7 +250,9 @@ def _of_words(sheet: Sheet, column: str) -> Shots:
     distinct, places = _distinct(sheet, column)
     words = [word.lstrip("'") for word in distinct.text(column).tolist()]
     lengths = np.fromiter(map(len, words), int)
-    width = np.bincount(lengths).argmax()
+    # Among lengths that are equally common, the longest is right: a spreadsheet only drops zeros.
+    tally = np.bincount(lengths)
+    width = np.flatnonzero(tally == tally.max())[-1]
     distinct.refuse(column, lengths != width, f"{width} bits, with their leading zeros,")
     is_word = np.fromiter(map(bool, map(_WORD.fullmatch, words)), bool)
     distinct.refuse(column, ~is_word, "a bit string")
