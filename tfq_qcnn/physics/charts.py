@@ -118,14 +118,8 @@ class TwoLevelChart(Chart):
     def _change_of_tensors(self, bonds: Array) -> Array:
         """The adjoint of that: what matrices on the bonds do to left-canonical tensors."""
         series, cells = self._series, len(bonds)
-        total = bonds[0]
-        for cell in range(1, cells):
-            total = series.transfer.rightwards(total, cell) + bonds[cell]
-        # Each of these is on the bond before its cell.
-        sums = np.empty_like(bonds)
+        total = series.transfer.gathered(bonds)
         tolerance = _STEP_RESIDUAL * float(np.linalg.norm(total))
-        sums[0] = series.from_left(total, tolerance, _LEAK * cells)
-        for cell in range(1, cells):
-            sums[cell] = series.transfer.rightwards(sums[cell - 1], cell - 1) + bonds[cell - 1]
+        sums = series.transfer.carried(series.from_left(total, tolerance, _LEAK * cells), bonds)
         sums -= np.roll(bonds, 1, axis=0)
         return np.asarray((sums[:, None] @ series.right).reshape(self._tangent.shape))

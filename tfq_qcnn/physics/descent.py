@@ -157,7 +157,9 @@ class _Descent:
     def step(self) -> float:
         """Moves to a lower point if it finds one, and returns the share of the full step taken."""
         if self._n_steps % _STEPS_A_PRECONDITIONER == 0:
-            self._local = preconditioner.by_energies(self.point, self.weights, self._bases)
+            self._local = preconditioner.by_energies(
+                self.point, self.weights, self._bases, is_large=self._is_large
+            )
         self._n_steps += 1
         kind = TwoLevelChart if self._is_large else Chart
         chart = kind(self.point, self._metric(self.weights, self._bases), self._local)

@@ -90,8 +90,7 @@ class DMRGSolver(Solver):
         if not own.keys() - {IDENTITY}:
             raise Unsolved("The Hamiltonian is a constant, so every state is a ground state.")
         scale = max(abs(weight) for string, weight in own.items() if string != IDENTITY)
-        if scale > stiffness.STIFF * min(filter(None, map(abs, own.values()))):
-            scale = stiffness.unit(scale, self._variance(couplings))
+        scale = stiffness.unit(scale, np.array([*own.values()]), lambda: self._variance(couplings))
         point = couplings / scale
         found = self._lowest(point)
         # As in the exact solver, a point with extra symmetries follows its neighbour.

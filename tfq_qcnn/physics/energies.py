@@ -11,7 +11,7 @@ import scipy.linalg
 from tfq_qcnn.checks import Array
 from tfq_qcnn.physics.cells import RepeatingOperator
 from tfq_qcnn.physics.series import Metric, Series
-from tfq_qcnn.physics.uniform import LEAK, Transfer, UniformState
+from tfq_qcnn.physics.uniform import LEAK, Transfer, UniformState, as_density
 
 # Up to this bond dimension, factorising the transfer matrix is faster than GMRES.
 _DENSE_BOND = 8
@@ -88,10 +88,9 @@ class Point:
         cells, _, bond, _ = tensors.shape
         self.matrices = tensors.reshape(cells, -1, bond)
         self.left, self._applied = _left_blocks(operator, tensors)
-        transfer, ended = Transfer(tensors, tensors), self.left[:, -1].copy()
-        total = ended[1 % cells]
-        for cell in range(1, cells):
-            total = transfer.rightwards(total, cell) + ended[(cell + 1) % cells]
+        # The strings that end on each cell, on the bond after it.
+        transfer, ended = Transfer(tensors, tensors), self.left[np.arange(1 - cells, 1), -1]
+        total = transfer.gathered(ended)
         if bond <= _DENSE_BOND:
             density, half, energy = _halves_by_factorising(tensors, total, guesses[0])
         else:
@@ -99,10 +98,9 @@ class Point:
             density, half, energy = _halves_by_gmres(transfer, series, total, guesses, resolution)
         self.energy, self.guesses = energy / cells, np.array([density, half])
         self.densities = np.empty_like(ended)
-        self.densities[-1], self.left[0, -1] = density, half
+        self.densities[-1], self.left[:, -1] = density, transfer.carried(half, ended)
         for cell in range(1, cells):
             self.densities[-1 - cell] = density = transfer.leftwards(density, -cell)
-            self.left[cell, -1] = half = transfer.rightwards(half, cell - 1) + ended[cell]
 
     def differentiate(self) -> None:
         """Sets `right`, the channels to the right of each cell, and `pull`, `∂E / ∂tensors*`."""
@@ -154,9 +152,8 @@ def _halves_by_factorising(
     matrix[:, :: bond + 1] += guess.reshape(-1, 1)
     factorise, solve = scipy.linalg.get_lapack_funcs(("getrf", "getrs"), (matrix,))
     factors = factorise(matrix)[:2]
-    density = solve(*factors, guess.ravel())[0].reshape(bond, bond)
-    density = (density + density.conj().T) / (2 * density.trace().real)
-    energy = np.vdot(total, density).real
+    density = as_density(solve(*factors, guess.ravel())[0].reshape(bond, bond))
+    energy = float(np.vdot(total, density).real)
     target = total.ravel().copy()
     target[:: bond + 1] -= energy
     return density, solve(*factors, target, trans=2)[0].reshape(bond, bond), energy
@@ -170,8 +167,8 @@ def _halves_by_gmres(
     root, inverse = series.metric.roots[-1], series.metric.inverses[-1]
     tolerance = math.sqrt(resolution + _ROUNDING)
     residual = transfer.from_right(density.ravel()).reshape(bond, bond) - density
-    density = density + root @ series.from_right(inverse @ residual, _DENSITY_RESIDUAL * tolerance)
-    density = (density + density.conj().T) / (2 * density.trace().real)
+    change = root @ series.from_right(inverse @ residual, _DENSITY_RESIDUAL * tolerance)
+    density = as_density(density + change)
     residual = total + transfer.from_left(half.ravel()).reshape(bond, bond) - half
     source = residual @ root - np.vdot(density, residual).real * root
     half = half + series.from_left(source, _HALF_RESIDUAL * tolerance) @ inverse

@@ -49,9 +49,8 @@ class InfiniteSolver(Solver):
         scale = self.cells.scale(couplings)
         if not scale:
             raise Unsolved("The Hamiltonian is a constant, so every state is a ground state.")
-        weights = abs(couplings @ self.cells.weights)
-        if scale > stiffness.STIFF * weights[weights > 0].min():
-            scale = stiffness.unit(scale, self._variance(couplings))
+        weights = couplings @ self.cells.weights
+        scale = stiffness.unit(scale, weights, lambda: self._variance(couplings))
         return self.cells.operator(couplings / scale), scale
 
     def _products(self, couplings: Array) -> list[Array]:

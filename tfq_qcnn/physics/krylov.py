@@ -18,6 +18,10 @@ _DENSE = 16
 _ORTHOGONAL = 0.02
 
 
+def is_single(array: Array) -> bool:
+    return array.dtype.char in "fF"
+
+
 def single(array: Array) -> Array:
     """The same in single precision."""
     return array.astype(np.complex64 if np.iscomplexobj(array) else np.float32, copy=False)
@@ -46,7 +50,7 @@ def series(step: Linear, source: Array, fixed: Array, tolerance: float, leak: fl
         first, wanted = residual / norm, tolerance / norm
         if len(source) >= _SINGLE_PRECISION:
             first = single(first)
-        reachable = max(wanted, _SINGLE_DIGITS) if first.dtype.char in "fF" else wanted
+        reachable = max(wanted, _SINGLE_DIGITS) if is_single(first) else wanted
         correction, is_solved = _cycle(step, first, fixed, reachable, 1 + leak)
         solution += norm * correction.astype(solution.dtype, copy=False)
         if is_solved and reachable == wanted:

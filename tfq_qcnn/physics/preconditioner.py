@@ -10,14 +10,15 @@ CHEAPEST = 8
 """No excitation is taken for cheaper than so many typical terms. The curvature learns the rest."""
 
 
-def by_energies(point: Point, weights: Array, bases: Array) -> krylov.Linear:
+def by_energies(point: Point, weights: Array, bases: Array, *, is_large: bool) -> krylov.Linear:
     """Divides each excitation by its energy, as in Davidson's method.
 
-    Without it, a large term such as the Rydberg blockade sets the step for all the others.
+    Without it, a large term such as the Rydberg blockade sets the step for all the others. At a
+    bond that `is_large`, it is worth its cost only if there is such a term.
     """
     cells, states, bond, _ = point.tensors.shape
     tensor = point.operator.tensor[..., 1:]
-    if abs(tensor).sum(axis=(0, 2, 3)).max() < CHEAPEST * len(tensor) / 2 and bond > 16:
+    if abs(tensor).sum(axis=(0, 2, 3)).max() < CHEAPEST * len(tensor) / 2 and is_large:
         return lambda gradient: gradient / CHEAPEST
     left = tensor.reshape(len(tensor), -1).T @ point.left.reshape(cells, len(tensor), -1)
     left = left.reshape(cells, states, states, -1, bond, bond).transpose(0, 3, 1, 4, 2, 5)

@@ -5,15 +5,14 @@ happens within the constraint. The spread of the energy in the best product stat
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from tfq_qcnn.checks import Array
 
-STIFF = 100
-"""The terms' own size is the unit, unless it is this many times the spread."""
-
+# The terms' own size is the unit, unless it is this many times the spread.
+_STIFF = 100
 # Below this share of the terms' size, a spread is rounding.
 _RESOLVED = 1e-7
 
@@ -39,7 +38,16 @@ def variance(operator: Sequence[Array], states: Array, first: int, last: int) ->
     return float(rest[last, last].real)
 
 
-def unit(size: float, site_variance: float) -> float:
-    """The unit for terms of a typical `size`, from the variance that each site adds."""
-    spread = math.sqrt(max(site_variance, 0))
-    return spread if _RESOLVED * size < spread < size / STIFF else size
+def unit(size: float, weights: Array, site_variance: Callable[[], float]) -> float:
+    """The unit of energy.
+
+    Args:
+        size: That of a typical term.
+        weights: Those of the Pauli strings.
+        site_variance: Finds what each site adds to the variance. It is called only if some weight
+            is far below the size.
+    """
+    if size <= _STIFF * abs(weights[weights != 0]).min():
+        return size
+    spread = math.sqrt(max(site_variance(), 0))
+    return spread if _RESOLVED * size < spread < size / _STIFF else size

@@ -45,20 +45,38 @@ class Transfer:
         ket, bra = self._backwards[cell]
         return ket.dot(matrix).reshape(self.columns, -1).dot(bra)
 
+    def gathered(self, sources: Array) -> Array:
+        """The sum of a matrix on the bond after each cell, each taken rightwards to the last."""
+        total = sources[0]
+        for cell in range(1, len(sources)):
+            total = self.rightwards(total, cell) + sources[cell]
+        return np.asarray(total)
+
+    def carried(self, first: Array, sources: Array) -> Array:
+        """The matrix before each cell, as the `first` moves right and takes those `sources` in."""
+        sums = [first]
+        for cell, source in enumerate(sources[:-1]):
+            sums.append(self.rightwards(sums[-1], cell) + source)
+        return np.array(sums)
+
+    def _in_precision_of(self, vector: Array) -> "Transfer":
+        is_too_fine = krylov.is_single(vector) and not krylov.is_single(self._kets[0])
+        return self._single if is_too_fine else self
+
     @functools.cached_property
     def _single(self) -> "Transfer":
         return Transfer(*map(krylov.single, self._tensors))
 
     def from_left(self, vector: Array) -> Array:
         """Takes a flat matrix through the whole period, in its own precision."""
-        own = self._single if vector.dtype.char in "fF" else self
+        own = self._in_precision_of(vector)
         matrix = vector.reshape(self.rows, self.columns)
         for cell in range(len(self._kets)):
             matrix = own.rightwards(matrix, cell)
         return matrix.ravel()
 
     def from_right(self, vector: Array) -> Array:
-        own = self._single if vector.dtype.char in "fF" else self
+        own = self._in_precision_of(vector)
         matrix = vector.reshape(self.columns, self.rows)
         for cell in reversed(range(len(self._kets))):
             matrix = own.leftwards(matrix, cell)
@@ -193,5 +211,9 @@ def _fixed_point(transfer: Transfer, guess: Array) -> Array:
     residual = transfer.from_right(guess.ravel()) - guess.ravel()
     trace = np.eye(len(guess)).ravel() / math.sqrt(len(guess))
     change = krylov.series(transfer.from_right, residual, trace, _DENSITY_TOLERANCE, LEAK)
-    matrix = guess + change.reshape(guess.shape)
+    return as_density(guess + change.reshape(guess.shape))
+
+
+def as_density(matrix: Array) -> Array:
+    """Its Hermitian part, with the trace 1."""
     return np.asarray((matrix + matrix.conj().T) / (2 * matrix.trace().real))
